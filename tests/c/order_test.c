@@ -1,5 +1,5 @@
 // The order of steps, against reachability by brute force, while nodes merge and gain edges.
-#include "plan/order.h"
+#include "plan/grouping/order.h"
 
 #include "base/hash.h"
 #include "check.h"

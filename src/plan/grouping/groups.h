@@ -1,7 +1,7 @@
 // Groups: tasks on their way to becoming steps, in an order that keeps their dependencies.
 #pragma once
 
-#include "plan/order.h"
+#include "plan/grouping/order.h"
 #include "plan/planner.h"
 
 // Of a kernel. Each may be a parameter, and OpenCL promises only 128 of those.

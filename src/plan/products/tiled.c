@@ -1,9 +1,8 @@
 // The task of a tiled product.
-#include "plan/matmul.h"
-
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "plan/matmul.h"
 #include "plan/planner.h"
 
 static pn_matmul plan_matmul(const pn_target *target, const pn_node *dot) {

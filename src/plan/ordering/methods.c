@@ -1,9 +1,8 @@
 // Chooses the algorithms and launch shapes of scans, sorts and top-k, by their predicted time.
-#include "plan/ordering.h"
-
 #include <math.h>
 
 #include "model/model.h"
+#include "plan/ordering.h"
 
 enum {
   GPU_THREADS = 256,

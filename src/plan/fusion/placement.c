@@ -2,7 +2,7 @@
 //
 // A slice's number has one digit for each factor, and a task gives each digit a stride in its flat
 // domain. From the anchor, strides spread through the tensors that tasks have in common. That is
-// only a guess; fusion.c proves or refutes it.
+// only a guess; prove.c proves or refutes it.
 #include <inttypes.h>
 
 #include "base/numbers.h"

@@ -1,4 +1,4 @@
-#include "plan/order.h"
+#include "plan/grouping/order.h"
 
 enum { FARTHEST = 4096 };
 
