@@ -149,7 +149,7 @@ pn_reg pn_both(pn_emitter *emitter, pn_reg a, pn_reg b) {
 }
 
 typedef struct {
-  pn_array array;
+  pn_kernel_array array;
   pn_reg trip_offset;
 } parameter;
 
@@ -182,15 +182,15 @@ static const parameter *parameter_for(pn_emitter *emitter, pn_tensor *tensor) {
 }
 
 // Vector loads and atomics on words may reach past the last element.
-pn_array pn_shared_array(pn_emitter *emitter, int64_t bytes) {
+pn_kernel_array pn_shared_array(pn_emitter *emitter, int64_t bytes) {
   return pn_k_shared(emitter->k, pn_round_up(bytes, emitter->target->vector_bytes));
 }
 
-pn_array pn_tensor_array(pn_emitter *emitter, pn_tensor *tensor) {
+pn_kernel_array pn_tensor_array(pn_emitter *emitter, pn_tensor *tensor) {
   return parameter_for(emitter, tensor)->array;
 }
 
-pn_address pn_element_address(pn_emitter *emitter, pn_array array, pn_dtype dtype,
+pn_address pn_element_address(pn_emitter *emitter, pn_kernel_array array, pn_dtype dtype,
                               const pn_index *index) {
   int bytes = pn_dtype_bytes(dtype);
   int64_t offset = pn_index_offset(index);
@@ -211,8 +211,8 @@ bool pn_element_in_scope(const pn_emitter *emitter, pn_element x) {
   return x.re && pn_k_in_scope(emitter->k, x.re) && (!x.im || pn_k_in_scope(emitter->k, x.im));
 }
 
-pn_element pn_load_array(pn_emitter *emitter, pn_array array, pn_dtype dtype, const pn_index *index,
-                         bool may_change) {
+pn_element pn_load_array(pn_emitter *emitter, pn_kernel_array array, pn_dtype dtype,
+                         const pn_index *index, bool may_change) {
   int width = pn_vector_width(emitter, dtype, index);
   int64_t lane = pn_floor_mod(pn_index_offset(index), width);
   const pn_index *first = pn_index_affine(emitter->space, index, 1, -lane);

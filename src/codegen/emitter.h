@@ -44,17 +44,17 @@ pn_reg pn_emit_index(pn_emitter *emitter, const pn_index *index); // S32 or S64.
 pn_reg pn_emit_bound(pn_emitter *emitter, pn_bound bound);
 pn_dtype pn_index_type(int64_t largest);
 
-pn_array pn_shared_array(pn_emitter *emitter, int64_t bytes);
-pn_array pn_tensor_array(pn_emitter *emitter, pn_tensor *tensor);
-pn_address pn_element_address(pn_emitter *emitter, pn_array array, pn_dtype dtype,
+pn_kernel_array pn_shared_array(pn_emitter *emitter, int64_t bytes);
+pn_kernel_array pn_tensor_array(pn_emitter *emitter, pn_tensor *tensor);
+pn_address pn_element_address(pn_emitter *emitter, pn_kernel_array array, pn_dtype dtype,
                               const pn_index *index);
 
 // How many adjacent elements around `index` one instruction can move.
 int pn_vector_width(const pn_emitter *emitter, pn_dtype dtype, const pn_index *index);
 
 // These load a whole vector where they can, and remember it for the elements next to this one.
-pn_element pn_load_array(pn_emitter *emitter, pn_array array, pn_dtype dtype, const pn_index *index,
-                         bool may_change);
+pn_element pn_load_array(pn_emitter *emitter, pn_kernel_array array, pn_dtype dtype,
+                         const pn_index *index, bool may_change);
 pn_element pn_load_tensor(pn_emitter *emitter, pn_tensor *tensor, const pn_index *index);
 
 // Makes every load of the tensor, wherever in it, give `x`.

@@ -9,7 +9,8 @@ struct pn_fold {
   int width;                      // Results of the reduction.
   int slots;                      // Elements of each that a thread is working on.
   pn_element_variable *variables; // By slot and result.
-  pn_array *rows; // Or by result: the sums over slices, where they are too many for registers.
+  pn_kernel_array
+      *rows; // Or by result: the sums over slices, where they are too many for registers.
 };
 
 static int slot_of(const pn_fusion_state *state, const pn_fold *fold, const pn_point *point) {
@@ -31,7 +32,7 @@ static pn_element initial_value(pn_emitter *emitter, const pn_task *task, int re
 static void begin_rows(pn_emitter *emitter, pn_fold *fold) {
   pn_kernel_builder *k = emitter->k;
   int64_t length = emitter->fusion->axes.inner.batches * fold->slots;
-  fold->rows = PN_NEW_ARRAY(emitter->arena, pn_array, fold->width);
+  fold->rows = PN_NEW_ARRAY(emitter->arena, pn_kernel_array, fold->width);
   pn_reg at = pn_k_for(k, pn_k_int(k, PN_S32, 0), pn_k_int(k, PN_S32, length),
                        pn_k_int(k, PN_S32, 1), PN_INDEPENDENT_TRIPS);
   for (int i = 0; i < fold->width; i++) {
@@ -174,7 +175,7 @@ static void combine_waves(pn_emitter *emitter, const pn_fold *fold, pn_element *
       (int64_t)waves * axis->spacing,
       pn_index_scale_add(space, pn_index_mod(space, lane, helpers), axis->spacing, low));
 
-  pn_array *boards = PN_NEW_ARRAY(emitter->arena, pn_array, fold->width);
+  pn_kernel_array *boards = PN_NEW_ARRAY(emitter->arena, pn_kernel_array, fold->width);
   pn_reg posting = pn_both(emitter, 0, pn_is_first(emitter, lane));
   for (int i = 0; i < fold->width; i++) {
     pn_dtype dtype = totals[i].dtype;

@@ -211,7 +211,7 @@ static void load_ahead(walker *w) {
 
 static void emit_batch(walker *w, const pn_axis *axis, int64_t offset) {
   pn_emitter *emitter = w->emitter;
-  const pn_sweep *sweep = w->state->sweep;
+  const pn_kernel_sweep *sweep = w->state->sweep;
   w->inner = open_axis(emitter, axis, sweep->whole ? NULL : w->state->split, offset);
   if (axis->depth > 1 && pn_is_gpu(emitter->target)) load_ahead(w);
   PN_EACH (placed, sweep->tasks) {
@@ -230,7 +230,7 @@ static void emit_batch(walker *w, const pn_axis *axis, int64_t offset) {
   close_axis(emitter, &w->inner);
 }
 
-static void enter_sweep(walker *w, const pn_sweep *sweep) {
+static void enter_sweep(walker *w, const pn_kernel_sweep *sweep) {
   pn_fusion_state *state = w->state;
   const pn_schedule *schedule = &state->part->schedule;
   state->sweep = sweep;

@@ -19,13 +19,13 @@ struct pn_fusion_state {
   const pn_fusion *fusion;
   const pn_index *thread, *group, *slice_block, *split;
 
-  const pn_sweep *sweep;
+  const pn_kernel_sweep *sweep;
   pn_sweep_axes axes;
   pn_reg leader; // Among the threads that all compute the same points, the one that acts.
   const pn_point *point;
 
   pn_map locals, held;
-  PN_LIST(struct pn_store) stores;
+  PN_LIST(struct pn_pending_store) stores;
   int barriers;   // Emitted so far.
   bool unordered; // Shared memory has been touched since the last.
 };
@@ -58,7 +58,7 @@ void pn_flush_writes(pn_emitter *emitter);
 
 // Where a task that updates a tensor in memory finds an element, and whether this thread should.
 typedef struct {
-  pn_array array;
+  pn_kernel_array array;
   const pn_index *index;
   pn_reg guard;
 } pn_place;

@@ -6,7 +6,7 @@
 
 enum { WIDEST_STORE = 16 };
 
-struct pn_store {
+struct pn_pending_store {
   pn_place place;
   pn_element x;
   bool adds; // Atomically, to what is there.
@@ -14,8 +14,8 @@ struct pn_store {
 
 typedef struct {
   const pn_local *plan;
-  pn_home home;
-  pn_array shared;
+  pn_local_home home;
+  pn_kernel_array shared;
   pn_tensor *destination;
   int written_at, read_at; // The count of barriers at the time, plus one.
 } local_state;
@@ -210,7 +210,7 @@ pn_place pn_place_in_memory(pn_emitter *emitter, const pn_placed_task *placed, p
 
 static void queue(pn_emitter *emitter, pn_place place, pn_element x, pn_reg guard) {
   place.guard = pn_both(emitter, place.guard, guard);
-  PN_PUSH(emitter->arena, &emitter->fusion->stores, (struct pn_store){place, x, false});
+  PN_PUSH(emitter->arena, &emitter->fusion->stores, (struct pn_pending_store){place, x, false});
 }
 
 void pn_write_tensor(pn_emitter *emitter, const pn_placed_task *placed, pn_tensor *tensor,
@@ -222,11 +222,11 @@ void pn_write_tensor(pn_emitter *emitter, const pn_placed_task *placed, pn_tenso
 }
 
 void pn_add_atomically(pn_emitter *emitter, pn_place place, pn_element x) {
-  PN_PUSH(emitter->arena, &emitter->fusion->stores, (struct pn_store){place, x, true});
+  PN_PUSH(emitter->arena, &emitter->fusion->stores, (struct pn_pending_store){place, x, true});
 }
 
 typedef struct {
-  pn_array array;
+  pn_kernel_array array;
   pn_reg guard;
   int index;
 } store_key;
@@ -261,12 +261,13 @@ static void accumulate(pn_emitter *emitter, pn_place place, int count, const pn_
 
 // Stores the widest aligned vector that the waiting stores fill around this one, and marks them
 // done.
-static void store_vector(pn_emitter *emitter, const pn_map *waiting, struct pn_store *store) {
+static void store_vector(pn_emitter *emitter, const pn_map *waiting,
+                         struct pn_pending_store *store) {
   pn_place place = store->place;
   pn_dtype dtype = store->x.dtype;
   for (int width = pn_vector_width(emitter, dtype, place.index);; width /= 2) {
     int64_t lane = pn_floor_mod(pn_index_offset(place.index), width);
-    struct pn_store *members[WIDEST_STORE] = {store};
+    struct pn_pending_store *members[WIDEST_STORE] = {store};
     int found = 0;
     for (; found < width; found++) {
       store_key key = key_of(emitter, place, found - lane);

@@ -58,7 +58,7 @@ typedef struct {
   pn_reg lane, wave;
   pn_reg first_lane; // Of the thread's half of a wave of 64; else none.
   pn_reg a_start, b_start, block_systems;
-  pn_array shared; // The tiles of a's triangle by rows, then those of b.
+  pn_kernel_array shared; // The tiles of a's triangle by rows, then those of b.
 } diagonal;
 
 static int a_tile(int row, int column) { return row * (row + 1) / 2 + column; }

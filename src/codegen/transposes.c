@@ -48,7 +48,7 @@ void pn_emit_transpose(pn_emitter *emitter, const pn_part *part, pn_reg block_nu
   pn_dtype dtype = output->dtype;
   int64_t pitch = pitch_of(tiles.columns, pn_dtype_bytes(dtype)),
           points = tiles.rows * tiles.columns;
-  pn_array shared = pn_shared_array(emitter, tiles.rows * pitch * pn_dtype_bytes(dtype));
+  pn_kernel_array shared = pn_shared_array(emitter, tiles.rows * pitch * pn_dtype_bytes(dtype));
   const pn_index *thread = pn_register_index(emitter, pn_k_thread(k), part->work.threads);
   for (int storing = 0; storing < 2; storing++) {
     for (int64_t done = 0; done < points; done += part->work.threads) {

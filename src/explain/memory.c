@@ -22,11 +22,11 @@ static int64_t add_port(pn_report *report, const pn_value *value, const char *ro
 static void add_ports(pn_report *report, const pn_plan *plan) {
   const pn_graph *main = plan->module->main;
   for (int p = 0; p < main->parameters.count; p++) {
-    if (plan->module->parameters[p].memory != PN_MEMORY_DEVICE) continue;
+    if (plan->module->parameters[p].memory != PN_IN_DEVICE) continue;
     report->argument_bytes += add_port(report, main->parameters.at[p], "argument", p);
   }
   for (int r = 0; r < main->results.count; r++) {
-    if (plan->donors[r] >= 0 || plan->module->result_memories[r] != PN_MEMORY_DEVICE) continue;
+    if (plan->donors[r] >= 0 || plan->module->result_memories[r] != PN_IN_DEVICE) continue;
     report->result_bytes += add_port(report, main->results.at[r], "result", r);
   }
 }

@@ -136,7 +136,7 @@ static void add_gatherings(pn_report *report, const pn_module *module) {
   pn_arena *arena = &report->arena;
   pn_map said = {0};
   PN_EACH (each, module->gatherings) {
-    pn_location place = each->location;
+    pn_source_location place = each->location;
     char *sentence = pn_format(
         arena, "The %s at %s:%d needs dimension %d of %s whole, so each device gathers it.",
         each->op, place.file ? place.file : "?", place.line, each->dimension,

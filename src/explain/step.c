@@ -42,7 +42,7 @@ static void name_op(describer *d, const pn_node *node) {
   d->named_count++;
 }
 
-static void add_source(describer *d, pn_location location) {
+static void add_source(describer *d, pn_source_location location) {
   if (!location.file) return;
   char *source = pn_format(d->arena, "%s:%d", location.file, location.line);
   if (is_new(d, source, strlen(source) + 1))
@@ -94,7 +94,8 @@ static void add_inputs(describer *d, const pn_quantity *inputs, int count) {
 // The part's fusion, with each loop of unknown length running `trips` times.
 static pn_fusion with_trips(pn_arena *arena, const pn_fusion *planned, double trips) {
   pn_fusion fusion = *planned;
-  fusion.sweeps.at = PN_COPY_ARRAY(arena, pn_sweep, planned->sweeps.at, planned->sweeps.count);
+  fusion.sweeps.at =
+      PN_COPY_ARRAY(arena, pn_kernel_sweep, planned->sweeps.at, planned->sweeps.count);
   PN_EACH (sweep, fusion.sweeps) sweep->trips *= pow(trips / PN_GUESSED_TRIPS, sweep->open_loops);
   return fusion;
 }

@@ -263,7 +263,7 @@ static pn_values rewrite_node(pn_builder *builder, pn_node_spec *spec, const pn_
 static pn_values copy_graph(pn_builder *builder, const pn_graph *graph, pn_values arguments,
                             rewriter *rewrite) {
   pn_arena *arena = builder->arena;
-  pn_location outer = builder->location;
+  pn_source_location outer = builder->location;
   pn_value **copies = PN_NEW_ARRAY(arena, pn_value *, graph->value_count);
   record(copies, graph->parameters, arguments);
   for (int i = 0; i < graph->nodes.count; i++) {

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct pn_builder {
   pn_arena *arena;
   pn_graph *graph;
-  pn_location location; // Given to new nodes.
+  pn_source_location location; // Given to new nodes.
   PN_LIST(pn_value *) parameters;
   pn_map nodes; // For finding equal nodes.
   // If set, sees each node first, and returns values that stand for it or `.at == NULL`.

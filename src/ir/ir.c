@@ -66,7 +66,7 @@ int *pn_count_uses(pn_arena *arena, const pn_graph *graph) {
   return uses;
 }
 
-pn_status pn_status_at(pn_status status, pn_location location, const char *op) {
+pn_status pn_status_at(pn_status status, pn_source_location location, const char *op) {
   if (!location.file) return pn_status_in(status, "%s", op);
   return pn_status_in(status, "%s:%d:%d: %s", location.file, location.line, location.column, op);
 }

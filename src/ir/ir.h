@@ -20,12 +20,12 @@ typedef struct {
 } pn_type;
 
 // Where the user wrote an op. `file` is NULL if that is unknown.
-typedef struct pn_location {
+typedef struct pn_source_location {
   const char *file;
   int line, column;
-  const char *name;               // With its scopes, as in "jit(f)/encoder/tanh". May be NULL.
-  const struct pn_location *call; // Of the function that it is in, whose scopes come first.
-} pn_location;
+  const char *name; // With its scopes, as in "jit(f)/encoder/tanh". May be NULL.
+  const struct pn_source_location *call; // Of the function that it is in, whose scopes come first.
+} pn_source_location;
 
 typedef struct pn_node pn_node;
 typedef struct pn_graph pn_graph;
@@ -57,7 +57,7 @@ struct pn_node {
   int id; // Its position in its graph.
   pn_values operands, results;
   pn_regions regions;
-  pn_location location;
+  pn_source_location location;
   pn_attributes attributes;
 };
 
@@ -68,7 +68,7 @@ struct pn_graph {
   bool effectful; // It holds an effectful node, at any depth.
 };
 
-typedef enum { PN_MEMORY_DEVICE, PN_MEMORY_PINNED_HOST, PN_MEMORY_UNPINNED_HOST } pn_memory_kind;
+typedef enum { PN_IN_DEVICE, PN_IN_PINNED_HOST, PN_IN_UNPINNED_HOST } pn_memory_kind;
 
 // What the caller says about a parameter of the program.
 typedef struct {
@@ -80,7 +80,7 @@ typedef struct {
 
 // An operand that the partitioner gathered, because its op needs a split dimension whole.
 typedef struct {
-  pn_location location;
+  pn_source_location location;
   const char *op;
   pn_type type;
   int dimension;
@@ -140,7 +140,7 @@ bool pn_ignores_order(const pn_node *scatter);
 int *pn_count_uses(pn_arena *arena, const pn_graph *graph);
 
 // Consumes `status` and puts "file:line:column: <op>: " before its message.
-pn_status pn_status_at(pn_status status, pn_location location, const char *op);
+pn_status pn_status_at(pn_status status, pn_source_location location, const char *op);
 
 // Raises "file:line:column: <op>: <message>".
 _Noreturn void pn_raise_at(pn_arena *arena, const pn_node *node, pn_code code, const char *format,

@@ -93,7 +93,7 @@ typedef struct {
 
 extern const pn_opcode pn_opcodes[PN_OPCODE_COUNT];
 
-static inline bool pn_has_trait(const pn_instruction *instruction, unsigned traits) {
+static inline bool pn_instruction_has(const pn_instruction *instruction, unsigned traits) {
   return pn_opcodes[instruction->op].traits & traits;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
 // A global buffer, a shared or private array, or a constant table.
 typedef struct {
   uint32_t id;
-} pn_array;
+} pn_kernel_array;
 
 typedef struct pn_kernel_builder pn_kernel_builder;
 typedef struct pn_kernel pn_kernel;
@@ -89,7 +89,7 @@ typedef enum {
 // value, taken as its type says, is multiplied in 64 bits; it may be none. The part of an S32 index
 // that is a constant or a small multiple of a loop's counter may be added in 64 bits too.
 typedef struct {
-  pn_array array;
+  pn_kernel_array array;
   pn_reg index;
   int scale;
   int64_t offset;
@@ -116,11 +116,11 @@ bool pn_k_in_scope(const pn_kernel_builder *k, pn_reg x);
 
 // Each call of the first two adds the next parameter. All five may be called at any point, and
 // what they return is usable everywhere. Arrays are aligned to 16 bytes.
-pn_array pn_k_buffer(pn_kernel_builder *k, unsigned flags);
+pn_kernel_array pn_k_buffer(pn_kernel_builder *k, unsigned flags);
 pn_reg pn_k_scalar_parameter(pn_kernel_builder *k, pn_dtype type); // From the word's low bits.
-pn_array pn_k_shared(pn_kernel_builder *k, int64_t bytes);
-pn_array pn_k_private(pn_kernel_builder *k, int64_t bytes);
-pn_array pn_k_table(pn_kernel_builder *k, pn_bytes contents);
+pn_kernel_array pn_k_shared(pn_kernel_builder *k, int64_t bytes);
+pn_kernel_array pn_k_private(pn_kernel_builder *k, int64_t bytes);
+pn_kernel_array pn_k_table(pn_kernel_builder *k, pn_bytes contents);
 
 // These too are usable everywhere.
 pn_reg pn_k_bits(pn_kernel_builder *k, pn_dtype type, uint64_t bits);

@@ -22,7 +22,7 @@ bool pn_listing_in_scope(const pn_listing *listing, pn_reg x) {
 // `letter` is one of pn_opcode's.
 static bool fits(const pn_instruction *code, const pn_instruction *user, char letter, pn_reg x) {
   const pn_instruction *operand = &code[x];
-  bool value = pn_has_trait(operand, PN_I_VALUE);
+  bool value = pn_instruction_has(operand, PN_I_VALUE);
   switch (letter | ('a' - 'A')) {
   case 't': return value && operand->type == user->type;
   case 's': return value && operand->type == code[user->in[0]].type;
@@ -31,7 +31,7 @@ static bool fits(const pn_instruction *code, const pn_instruction *user, char le
   case 'f': return value && operand->type == PN_F32;
   case 'i': return value && pn_is_integer(operand->type);
   case 'n': return value && operand->type != PN_PRED;
-  case 'm': return pn_has_trait(operand, PN_I_ARRAY);
+  case 'm': return pn_instruction_has(operand, PN_I_ARRAY);
   case 'a': return operand->op == PN_I_ADDRESS;
   case 'g': return operand->op == PN_I_GROUP;
   case 'l': return operand->op == PN_I_LIST;
@@ -203,14 +203,14 @@ pn_reg pn_listing_add(pn_listing *listing, const pn_instruction *next) {
     listing->nesting.at[listing->scope].closer = added;
     listing->scope = listing->nesting.at[listing->scope].scope;
   }
-  if (!pn_has_trait(next, PN_I_GLOBAL)) nesting.scope = listing->scope;
-  if (pn_has_trait(next, PN_I_OPENS)) {
+  if (!pn_instruction_has(next, PN_I_GLOBAL)) nesting.scope = listing->scope;
+  if (pn_instruction_has(next, PN_I_OPENS)) {
     const pn_nesting *outer = &listing->nesting.at[listing->scope];
     nesting.loop = next->op == PN_I_LOOP ? added : outer->loop;
     nesting.depth = outer->depth + 1;
     listing->scope = added;
   }
-  if (pn_has_trait(next, PN_I_PARTS)) listing->parts_due = next->count - 1;
+  if (pn_instruction_has(next, PN_I_PARTS)) listing->parts_due = next->count - 1;
   if (next->op == PN_I_PART) listing->parts_due--;
   PN_PUSH(listing->arena, &listing->code, *next);
   PN_PUSH(listing->arena, &listing->nesting, nesting);
@@ -258,8 +258,8 @@ pn_listing pn_listing_of(pn_arena *arena, const pn_kernel *kernel) {
   pn_listing listing = pn_listing_begin(arena, PN_DATA_LOSS, kernel->wave_size);
   for (const pn_instruction *next = kernel->code + 1; next < kernel->code + kernel->count; next++) {
     pn_listing_check(&listing, next);
-    bool late =
-        pn_has_trait(next, PN_I_GLOBAL) && !pn_has_trait(next - 1, PN_I_GLOBAL | PN_I_STATIC);
+    bool late = pn_instruction_has(next, PN_I_GLOBAL) &&
+                !pn_instruction_has(next - 1, PN_I_GLOBAL | PN_I_STATIC);
     if (late || !agrees_with_header(kernel, next)) {
       pn_raise(arena, PN_DATA_LOSS, "invalid kernel: misplaced %s", pn_opcodes[next->op].name);
     }

@@ -51,7 +51,7 @@ static linearity linearity_in(const pn_node *node, int operand) {
 }
 
 static const pn_home *home_at(const pn_frame *frame, const pn_node *node, int array) {
-  return frame->scope->homes[pn_array_of(node, array)->id];
+  return frame->scope->homes[pn_node_array(node, array)->id];
 }
 
 // A result stays a partial sum where the program says so. So does a sum of partial sums, or one
@@ -111,7 +111,7 @@ static pn_spread spread_in(const pn_frame *frame, const pn_division *division, i
                            pn_split *dims) {
   const pn_node *node = division->node;
   const pn_factoring *factoring = division->factoring;
-  pn_spread spread = {dims, pn_rank(pn_array_of(node, array)), .reduction = factoring->reduction};
+  pn_spread spread = {dims, pn_rank(pn_node_array(node, array)), .reduction = factoring->reduction};
   pn_compose(frame->numbering, factoring, array, division->splits, spread);
   bool is_result = array >= node->operands.count;
   if (!is_result) widen_spans(frame, division, array, spread);
@@ -128,7 +128,7 @@ static pn_spread spread_in(const pn_frame *frame, const pn_division *division, i
 }
 
 pn_spread pn_spread_under(const pn_frame *frame, const pn_division *division, int array) {
-  int rank = pn_rank(pn_array_of(division->node, array));
+  int rank = pn_rank(pn_node_array(division->node, array));
   return spread_in(frame, division, array, PN_NEW_ARRAY(frame->arena, pn_split, rank));
 }
 
@@ -148,7 +148,7 @@ static double price_of(const pn_frame *frame, const pn_division *division) {
   double price = 0;
   for (int array = 0; array < division->factoring->arrays; array++) {
     pn_split dims[PN_MAX_RANK];
-    const pn_value *value = pn_array_of(division->node, array);
+    const pn_value *value = pn_node_array(division->node, array);
     const pn_home *home = home_at(frame, division->node, array);
     if (!home) continue;
     pn_spread spread = spread_in(frame, division, array, dims);
@@ -171,7 +171,7 @@ static pn_digit_set digits_taken(const pn_division *division) {
 static void drop_unusable(const pn_frame *frame, pn_division *division) {
   for (int array = 0; array < division->factoring->arrays; array++) {
     pn_split dims[PN_MAX_RANK];
-    pn_spread spread = {dims, .rank = pn_rank(pn_array_of(division->node, array))};
+    pn_spread spread = {dims, .rank = pn_rank(pn_node_array(division->node, array))};
     int unusable =
         pn_compose(frame->numbering, division->factoring, array, division->splits, spread);
     if (unusable < 0) continue;
@@ -217,9 +217,9 @@ static void relocate(const pn_frame *frame, pn_division *division, pn_spread spr
 
 // An operand with one use has not gone home, and offers the spread that it was made in.
 static pn_spread offer_of(const pn_frame *frame, const pn_node *node, int64_t array) {
-  pn_versions versions = frame->versions[pn_array_of(node, (int)array)->id];
+  pn_versions versions = frame->versions[pn_node_array(node, (int)array)->id];
   bool is_away = versions.count == 1 && !versions.at[0].spread.partial;
-  return is_away && !pn_is_lazy(frame, pn_array_of(node, (int)array))
+  return is_away && !pn_is_lazy(frame, pn_node_array(node, (int)array))
              ? versions.at[0].spread
              : home_at(frame, node, (int)array)->spread;
 }

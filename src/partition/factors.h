@@ -25,15 +25,15 @@ typedef struct {
 // can be split only when those before it are split into single elements.
 typedef struct {
   int dimension, factor;
-} pn_term;
+} pn_factor_term;
 
-typedef PN_LIST(pn_term) pn_terms;
+typedef PN_LIST(pn_factor_term) pn_factor_terms;
 
 enum { PN_MOST_FACTORS = 4 * PN_MAX_RANK };
 
 typedef struct {
   PN_LIST(pn_op_factor) factors;
-  pn_terms *terms; // For each array.
+  pn_factor_terms *terms; // For each array.
   int arrays;
   pn_op reduction; // Combines partial results; PN_OP_COUNT if only the op's region can.
   int initial;     // The operand that only one of the partial results may start from, or -1.
@@ -53,7 +53,7 @@ void pn_project(const pn_numbering *numbering, const pn_factoring *factoring, in
 int pn_compose(const pn_numbering *numbering, const pn_factoring *factoring, int array,
                const pn_split *splits, pn_spread spread);
 
-static inline const pn_value *pn_array_of(const pn_node *node, int array) {
+static inline const pn_value *pn_node_array(const pn_node *node, int array) {
   int operands = node->operands.count;
   return array < operands ? node->operands.at[array] : node->results.at[array - operands];
 }

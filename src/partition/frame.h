@@ -17,7 +17,7 @@ typedef struct {
   const pn_numbering *numbering;
   const pn_annotations *annotations;
   pn_module *module; // The new one.
-  const pn_scope *scope;
+  const pn_sharded_graph *scope;
   pn_builder *builder;
   pn_versions *versions; // By value id: those built so far.
   const int *uses;

@@ -73,7 +73,7 @@ static bool collect_offers(const stage *r, const pn_link *link, offer *offers) {
   return any;
 }
 
-static void extend(stage *r, const pn_link *link, int array, const pn_term *term,
+static void extend(stage *r, const pn_link *link, int array, const pn_factor_term *term,
                    pn_split offered) {
   const pn_numbering *numbering = r->numbering;
   pn_home *home = link->homes[array];

@@ -111,7 +111,7 @@ pn_values pn_build_divided(pn_frame *frame, const pn_division *division) {
   pn_type *types = PN_NEW_ARRAY(frame->arena, pn_type, node->results.count);
   pn_value **parts = PN_NEW_ARRAY(frame->arena, pn_value *, operands);
   for (int array = 0; array < division->factoring->arrays; array++) {
-    const pn_value *value = pn_array_of(node, array);
+    const pn_value *value = pn_node_array(node, array);
     spreads[array] = pn_spread_under(frame, division, array);
     if (array < operands) {
       parts[array] = pn_fetch(frame, value, spreads[array]);

@@ -6,7 +6,7 @@
 #include "ir/verify.h"
 #include "partition/frame.h"
 
-static pn_spread home_spread(const pn_scope *scope, const pn_value *value) {
+static pn_spread home_spread(const pn_sharded_graph *scope, const pn_value *value) {
   return scope->homes[value->id]->spread;
 }
 
@@ -17,7 +17,7 @@ static void define(pn_frame *frame, const pn_value *value, pn_spread spread, pn_
   if (frame->uses[value->id] > 1) pn_fetch(frame, value, home_spread(frame->scope, value));
 }
 
-static pn_frame enter(const pn_frame *outer, const pn_scope *scope, pn_builder *builder) {
+static pn_frame enter(const pn_frame *outer, const pn_sharded_graph *scope, pn_builder *builder) {
   pn_frame frame = *outer;
   frame.scope = scope;
   frame.builder = builder;
@@ -30,7 +30,7 @@ static pn_frame enter(const pn_frame *outer, const pn_scope *scope, pn_builder *
 static void divide_nodes(pn_frame *frame);
 
 // The parameters are at home.
-static const pn_graph *divide_graph(const pn_frame *outer, const pn_scope *scope,
+static const pn_graph *divide_graph(const pn_frame *outer, const pn_sharded_graph *scope,
                                     pn_spread *results, const bool *totals) {
   pn_frame frame = enter(outer, scope, pn_builder_create(outer->arena));
   const pn_graph *graph = scope->graph;
@@ -84,7 +84,7 @@ static void leave_total_partial(pn_frame *frame, const pn_node *add) {
 // While, case and barrier. What decides between branches is replicated, so all devices agree.
 static void divide_carrier(pn_frame *frame, const pn_node *node) {
   pn_arena *arena = frame->arena;
-  const pn_scope *regions = frame->scope->sites[node->id].regions;
+  const pn_sharded_graph *regions = frame->scope->sites[node->id].regions;
   int is_case = node->op == PN_OP_CASE, count = node->results.count;
   pn_spread *spreads = PN_NEW_ARRAY(arena, pn_spread, count), decision = pn_replicated(arena, 0);
   pn_type *types = PN_NEW_ARRAY(arena, pn_type, count);

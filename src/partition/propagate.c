@@ -16,7 +16,7 @@ static const pn_annotation *annotation_of(const linker *l, const pn_node *node) 
   return &l->annotations->of_nodes.at[node->attributes.annotation];
 }
 
-static pn_home *new_home(linker *l, const pn_scope *scope, pn_type type) {
+static pn_home *new_home(linker *l, const pn_sharded_graph *scope, pn_type type) {
   pn_home home = {type, pn_replicated(l->arena, type.dims.count),
                   .barred = pn_clashing(l->numbering, scope->manual)};
   return PN_COPY_ARRAY(l->arena, pn_home, &home, 1);
@@ -35,13 +35,13 @@ static pn_digit_set digits_along(const linker *l, const pn_mesh *mesh, pn_mesh_a
   return pn_digits_in(pn_split_along(l->numbering, mesh, axes));
 }
 
-static void require_free(const linker *l, const pn_scope *scope, pn_digit_set digits) {
+static void require_free(const linker *l, const pn_sharded_graph *scope, pn_digit_set digits) {
   if (!(digits & pn_clashing(l->numbering, scope->manual))) return;
   pn_raise(l->arena, PN_INVALID_ARGUMENT,
            "a sharding within a manual computation uses a manual axis, or an unlike mesh");
 }
 
-static pn_home *state(linker *l, const pn_scope *scope, pn_home *home,
+static pn_home *state(linker *l, const pn_sharded_graph *scope, pn_home *home,
                       const pn_stated_sharding *stated) {
   if (!stated) return home;
   home->stated = stated;
@@ -82,18 +82,18 @@ static void carry(linker *l, pn_home *from, pn_home *to) {
   to->spread.reduction = from->spread.reduction;
 }
 
-static pn_home *home_of(const pn_scope *scope, const pn_value *value) {
+static pn_home *home_of(const pn_sharded_graph *scope, const pn_value *value) {
   return scope->homes[value->id];
 }
 
-static pn_home *some_home(linker *l, const pn_scope *scope, const pn_value *value) {
+static pn_home *some_home(linker *l, const pn_sharded_graph *scope, const pn_value *value) {
   return home_of(scope, value) ? home_of(scope, value) : new_home(l, scope, value->type);
 }
 
-static void link_graph(linker *l, pn_scope *scope, const pn_graph *graph, pn_digit_set manual,
-                       pn_home *const *parameters);
+static void link_graph(linker *l, pn_sharded_graph *scope, const pn_graph *graph,
+                       pn_digit_set manual, pn_home *const *parameters);
 
-static void link_control_flow(linker *l, pn_scope *scope, const pn_node *node) {
+static void link_control_flow(linker *l, pn_sharded_graph *scope, const pn_node *node) {
   pn_site *site = &scope->sites[node->id];
   int is_case = node->op == PN_OP_CASE, count = node->operands.count - is_case;
   pn_home **parameters = PN_NEW_ARRAY(l->arena, pn_home *, count);
@@ -103,9 +103,9 @@ static void link_control_flow(linker *l, pn_scope *scope, const pn_node *node) {
     parameters[i] = is_carry ? home_of(scope, node->results.at[i]) : some_home(l, scope, operand);
     if (is_carry) carry(l, home_of(scope, operand), parameters[i]);
   }
-  site->regions = PN_NEW_ARRAY(l->arena, pn_scope, node->regions.count);
+  site->regions = PN_NEW_ARRAY(l->arena, pn_sharded_graph, node->regions.count);
   for (int r = 0; r < node->regions.count; r++) {
-    pn_scope *region = &site->regions[r];
+    pn_sharded_graph *region = &site->regions[r];
     link_graph(l, region, node->regions.at[r], scope->manual, parameters);
     for (int i = 0; (is_case || r) && i < node->results.count; i++) {
       carry(l, home_of(region, region->graph->results.at[i]), home_of(scope, node->results.at[i]));
@@ -113,7 +113,7 @@ static void link_control_flow(linker *l, pn_scope *scope, const pn_node *node) {
   }
 }
 
-static pn_border make_border(linker *l, const pn_scope *scope, const pn_value *outer,
+static pn_border make_border(linker *l, const pn_sharded_graph *scope, const pn_value *outer,
                              const pn_stated_sharding *stated, pn_digit_set manual) {
   pn_home *home = state(l, scope, new_home(l, scope, outer->type), stated);
   int64_t parts[PN_MAX_RANK], dims[PN_MAX_RANK];
@@ -128,19 +128,19 @@ static pn_border make_border(linker *l, const pn_scope *scope, const pn_value *o
                      pn_factor_tiling(l->arena, (pn_ints){parts, rank}, (pn_ints){dims, rank})};
 }
 
-static void link_manual(linker *l, pn_scope *scope, const pn_node *node) {
+static void link_manual(linker *l, pn_sharded_graph *scope, const pn_node *node) {
   const pn_annotation *annotation = annotation_of(l, node);
   pn_digit_set manual = digits_along(l, annotation->mesh, annotation->manual);
   require_free(l, scope, manual);
   pn_site *site = &scope->sites[node->id];
-  pn_scope *region = site->regions = PN_NEW(l->arena, pn_scope);
+  pn_sharded_graph *region = site->regions = PN_NEW(l->arena, pn_sharded_graph);
   const pn_graph *body = node->regions.at[0];
   link_graph(l, region, body, scope->manual | manual, NULL);
   site->borders = PN_NEW_ARRAY(l->arena, pn_border, annotation->shardings.count);
   for (int i = 0; i < annotation->shardings.count; i++) {
     int result = i - node->operands.count;
     pn_border border = site->borders[i] =
-        make_border(l, scope, pn_array_of(node, i), annotation->shardings.at[i], manual);
+        make_border(l, scope, pn_node_array(node, i), annotation->shardings.at[i], manual);
     pn_home *inner =
         home_of(region, result < 0 ? body->parameters.at[i] : body->results.at[result]);
     add_link(l, border.tiling, (pn_home *[]){border.home, inner}, 1, PN_STATED_LINKS);
@@ -154,7 +154,7 @@ static bool is_closed(const pn_stated_sharding *stated) {
   return true;
 }
 
-static void link_annotation(linker *l, pn_scope *scope, const pn_node *node) {
+static void link_annotation(linker *l, pn_sharded_graph *scope, const pn_node *node) {
   const pn_annotation *annotation = annotation_of(l, node);
   pn_home *operand = home_of(scope, node->operands.at[0]);
   if (annotation->kind == PN_SHARDING_GROUP) {
@@ -181,7 +181,7 @@ static bool carries_elements(pn_op op) {
 }
 
 // Sets the node's laziness, and returns whether its result needs no home.
-static bool weigh_laziness(pn_scope *scope, const pn_node *node) {
+static bool weigh_laziness(pn_sharded_graph *scope, const pn_node *node) {
   bool generates = node->op == PN_OP_CONSTANT || node->op == PN_OP_IOTA, is_free = true;
   if (!generates && node->op != PN_OP_BROADCAST && !carries_elements(node->op)) return false;
   int below = 0;
@@ -194,11 +194,11 @@ static bool weigh_laziness(pn_scope *scope, const pn_node *node) {
   return is_free;
 }
 
-static void link_op(linker *l, pn_scope *scope, const pn_node *node) {
+static void link_op(linker *l, pn_sharded_graph *scope, const pn_node *node) {
   const pn_factoring *factoring = scope->sites[node->id].factoring = pn_factor_op(l->arena, node);
   if (!factoring->factors.count) return;
   pn_home **homes = PN_NEW_ARRAY(l->arena, pn_home *, factoring->arrays);
-  for (int i = 0; i < factoring->arrays; i++) homes[i] = home_of(scope, pn_array_of(node, i));
+  for (int i = 0; i < factoring->arrays; i++) homes[i] = home_of(scope, pn_node_array(node, i));
   bool broadcasts = node->op == PN_OP_BROADCAST && pn_element_count(node->operands.at[0]->type) <
                                                        pn_element_count(node->results.at[0]->type);
   bool carries = carries_elements(node->op) || (node->op == PN_OP_BROADCAST && !broadcasts);
@@ -209,7 +209,7 @@ static void link_op(linker *l, pn_scope *scope, const pn_node *node) {
   if (!carries) link->last_level = PN_LAST_RESORT;
 }
 
-static void link_node(linker *l, pn_scope *scope, const pn_node *node) {
+static void link_node(linker *l, pn_sharded_graph *scope, const pn_node *node) {
   bool is_free = weigh_laziness(scope, node);
   PN_EACH (result, node->results) {
     pn_home **home = &scope->homes[(*result)->id];
@@ -227,10 +227,10 @@ static void link_node(linker *l, pn_scope *scope, const pn_node *node) {
 }
 
 // The parameters get homes of their own if none are given.
-static void link_graph(linker *l, pn_scope *scope, const pn_graph *graph, pn_digit_set manual,
-                       pn_home *const *parameters) {
-  *scope = (pn_scope){graph, manual, PN_NEW_ARRAY(l->arena, pn_site, graph->nodes.count),
-                      PN_NEW_ARRAY(l->arena, pn_home *, graph->value_count)};
+static void link_graph(linker *l, pn_sharded_graph *scope, const pn_graph *graph,
+                       pn_digit_set manual, pn_home *const *parameters) {
+  *scope = (pn_sharded_graph){graph, manual, PN_NEW_ARRAY(l->arena, pn_site, graph->nodes.count),
+                              PN_NEW_ARRAY(l->arena, pn_home *, graph->value_count)};
   PN_EACH (each, graph->parameters) {
     scope->homes[(*each)->id] =
         parameters ? parameters[(*each)->position] : new_home(l, scope, (*each)->type);
@@ -276,7 +276,7 @@ static void settle_port(const linker *l, pn_home *home) {
 }
 
 static pn_home **make_ports(linker *l, pn_values values, const pn_stated_sharding **stated) {
-  const pn_scope outside = {0};
+  const pn_sharded_graph outside = {0};
   pn_home **homes = PN_NEW_ARRAY(l->arena, pn_home *, values.count);
   for (int i = 0; i < values.count; i++) {
     homes[i] = state(l, &outside, new_home(l, &outside, values.at[i]->type), stated[i]);

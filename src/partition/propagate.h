@@ -13,7 +13,7 @@ typedef struct {
   PN_LIST(struct pn_link *) links;
 } pn_home;
 
-typedef struct pn_scope pn_scope;
+typedef struct pn_sharded_graph pn_sharded_graph;
 
 // An operand or result of a manual node: its place outside, and how the region's part is cut out.
 typedef struct {
@@ -23,14 +23,14 @@ typedef struct {
 
 typedef struct {
   const pn_factoring *factoring; // NULL for control flow and annotations.
-  pn_scope *regions;             // Of control flow and manual nodes.
+  pn_sharded_graph *regions;     // Of control flow and manual nodes.
   pn_border *borders;
   // A node that is cheap to repeat is *lazy*: it is built where it is used, in the spread that is
   // wanted there. This counts the lazy nodes in the longest chain that it ends.
   int laziness;
 } pn_site;
 
-struct pn_scope {
+struct pn_sharded_graph {
   const pn_graph *graph;
   pn_digit_set manual;
   pn_site *sites; // By node id.
@@ -40,7 +40,7 @@ struct pn_scope {
 };
 
 typedef struct {
-  pn_scope main;
+  pn_sharded_graph main;
   pn_spread *results;
 } pn_propagation;
 

@@ -11,10 +11,10 @@ typedef struct {
 } rule;
 
 static int64_t size_of(const rule *r, int array, int64_t d) {
-  return pn_dim(pn_array_of(r->node, array), d);
+  return pn_dim(pn_node_array(r->node, array), d);
 }
 
-static int rank_of(const rule *r, int array) { return pn_rank(pn_array_of(r->node, array)); }
+static int rank_of(const rule *r, int array) { return pn_rank(pn_node_array(r->node, array)); }
 
 static int add_factor(rule *r, pn_factor_kind kind, int64_t size) {
   PN_PUSH(r->arena, &r->factoring->factors, {kind, size, false});
@@ -362,7 +362,8 @@ static void factor(rule *r) {
 }
 
 static pn_factoring *new_factoring(pn_arena *arena, int arrays) {
-  pn_factoring empty = {.terms = PN_NEW_ARRAY(arena, pn_terms, arrays), arrays, PN_OP_ADD, -1};
+  pn_factoring empty = {
+      .terms = PN_NEW_ARRAY(arena, pn_factor_terms, arrays), arrays, PN_OP_ADD, -1};
   return PN_COPY_ARRAY(arena, pn_factoring, &empty, 1);
 }
 
@@ -373,7 +374,7 @@ const pn_factoring *pn_factor_op(pn_arena *arena, const pn_node *node) {
   // Splitting any other kind takes elements to pad or mask with, and a type that has a zero.
   bool is_degenerate = false;
   for (int array = 0; array < r.factoring->arrays; array++) {
-    pn_type type = pn_array_of(node, array)->type;
+    pn_type type = pn_node_array(node, array)->type;
     is_degenerate |= !pn_element_count(type) || type.dtype == PN_F8E8M0FNU;
   }
   PN_EACH (each, r.factoring->factors) {

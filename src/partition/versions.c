@@ -43,7 +43,7 @@ double pn_fetch_price(const pn_frame *frame, const pn_value *value, pn_spread sp
 }
 
 static pn_version build_lazily(pn_frame *frame, const pn_node *node, pn_spread spread) {
-  pn_location user = frame->builder->location;
+  pn_source_location user = frame->builder->location;
   pn_division division = pn_division_giving(frame, node, spread);
   frame->builder->location = node->location;
   pn_value *part = pn_build_divided(frame, &division).at[0];

@@ -40,12 +40,12 @@ static uint64_t bits_at(pn_dtype dtype, const void *element) {
   return bits;
 }
 
-pn_wide pn_integer_at(pn_dtype dtype, const void *element) {
+pn_int128 pn_integer_at(pn_dtype dtype, const void *element) {
   uint64_t bits = bits_at(dtype, element);
-  return dtype == PN_U64 ? (pn_wide)bits : (pn_wide)pn_decode_integer(dtype, bits);
+  return dtype == PN_U64 ? (pn_int128)bits : (pn_int128)pn_decode_integer(dtype, bits);
 }
 
-bool pn_splat_integer(const pn_value *value, pn_wide *out) {
+bool pn_splat_integer(const pn_value *value, pn_int128 *out) {
   const void *element = pn_is_exact(value->type.dtype) ? pn_fill_element(value) : NULL;
   *out = element ? pn_integer_at(value->type.dtype, element) : 0;
   return element;
@@ -64,7 +64,7 @@ bool pn_reduces_with(const pn_node *node, pn_op op, double init) {
 }
 
 bool pn_is_filled_with(const pn_value *value, double number) {
-  pn_wide integer;
+  pn_int128 integer;
   double real;
   if (pn_splat_integer(value, &integer)) return (double)integer == number;
   return pn_splat_float(value, &real) && real == number && !signbit(real) == !signbit(number);
@@ -76,7 +76,7 @@ pn_value *pn_other_operand(const pn_value *value, pn_op op, const pn_value *know
   return pn_operand(value, 1) == known ? pn_operand(value, 0) : NULL;
 }
 
-pn_value *pn_integer(pn_builder *builder, pn_type type, pn_wide number) {
+pn_value *pn_integer(pn_builder *builder, pn_type type, pn_int128 number) {
   return pn_full_bits(builder, type, (uint64_t)number);
 }
 
@@ -93,7 +93,7 @@ pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dim
   return pn_broadcast(builder, scalar, dims, (pn_ints){0});
 }
 
-pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_wide number) {
+pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_int128 number) {
   return pn_binary(builder, op, x, pn_integer(builder, x->type, number));
 }
 
@@ -102,7 +102,7 @@ pn_value *pn_flat_iota(pn_builder *builder, pn_type type) {
   return pn_reshape(builder, flat, type.dims);
 }
 
-pn_value *pn_element(pn_builder *builder, pn_value *x, int64_t position) {
+pn_value *pn_scalar_at(pn_builder *builder, pn_value *x, int64_t position) {
   pn_value *flat = pn_reshape(builder, x, PN_INTS(pn_element_count(x->type)));
   return pn_reshape(builder, pn_slice_along(builder, flat, 0, position, 1), (pn_ints){0});
 }

@@ -4,7 +4,7 @@
 #include "ir/builder.h"
 #include "passes/lists.h"
 
-typedef __int128 pn_wide; // Holds any integer or boolean element.
+typedef __int128 pn_int128; // Holds any integer or boolean element.
 
 static inline bool pn_is_exact(pn_dtype dtype) { return dtype == PN_PRED || pn_is_integer(dtype); }
 static inline bool pn_is_short_float(pn_dtype dtype) {
@@ -27,7 +27,7 @@ int64_t pn_size_along(const pn_value *value, pn_ints dimensions);
 bool pn_dtype_holds(pn_dtype wide, pn_dtype narrow);
 pn_dtype pn_unsigned_of_width(int bits); // PN_DTYPE_COUNT if there is none.
 
-pn_wide pn_integer_at(pn_dtype dtype, const void *element);
+pn_int128 pn_integer_at(pn_dtype dtype, const void *element);
 
 // The one element that fills `value`, or NULL. Once folded, such an array is a constant.
 static inline const void *pn_fill_element(const pn_value *value) {
@@ -35,7 +35,7 @@ static inline const void *pn_fill_element(const pn_value *value) {
 }
 
 // The number that fills an array of integers or booleans, or of floats.
-bool pn_splat_integer(const pn_value *value, pn_wide *out);
+bool pn_splat_integer(const pn_value *value, pn_int128 *out);
 bool pn_splat_float(const pn_value *value, double *out);
 bool pn_is_filled_with(const pn_value *value, double number);     // Tells the two zeros apart.
 bool pn_reduces_with(const pn_node *node, pn_op op, double init); // `node` may be NULL.
@@ -43,13 +43,13 @@ bool pn_reduces_with(const pn_node *node, pn_op op, double init); // `node` may 
 // The other operand of `value`, if it is an `op` of which `known` is an operand.
 pn_value *pn_other_operand(const pn_value *value, pn_op op, const pn_value *known);
 
-pn_value *pn_integer(pn_builder *builder, pn_type type, pn_wide number);        // Wraps around.
+pn_value *pn_integer(pn_builder *builder, pn_type type, pn_int128 number);      // Wraps around.
 pn_value *pn_resplat(pn_builder *builder, const pn_value *splat, pn_ints dims); // Other sizes.
 pn_value *pn_undefined(pn_builder *builder, pn_type type);
 pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dims);
-pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_wide number);
+pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_int128 number);
 pn_value *pn_flat_iota(pn_builder *builder, pn_type type); // Counts in row-major order.
-pn_value *pn_element(pn_builder *builder, pn_value *x, int64_t position); // Row-major; a scalar.
+pn_value *pn_scalar_at(pn_builder *builder, pn_value *x, int64_t position); // Row-major; a scalar.
 pn_values pn_convert_all(pn_builder *builder, pn_values values, pn_dtype dtype);
 
 // The types of `values`, with other sizes.

@@ -5,18 +5,18 @@
 
 enum { DEEPEST_SEARCH = 16 };
 
-static const pn_range unknown = {-((pn_wide)1 << 100), (pn_wide)1 << 100};
+static const pn_range unknown = {-((pn_int128)1 << 100), (pn_int128)1 << 100};
 
-static pn_wide least(pn_wide a, pn_wide b) { return a < b ? a : b; }
-static pn_wide most(pn_wide a, pn_wide b) { return a > b ? a : b; }
-static pn_range point(pn_wide number) { return (pn_range){number, number}; }
+static pn_int128 least(pn_int128 a, pn_int128 b) { return a < b ? a : b; }
+static pn_int128 most(pn_int128 a, pn_int128 b) { return a > b ? a : b; }
+static pn_range point(pn_int128 number) { return (pn_range){number, number}; }
 
 static pn_range either(pn_range a, pn_range b) {
   return (pn_range){least(a.low, b.low), most(a.high, b.high)};
 }
 
 pn_range pn_dtype_range(pn_dtype dtype) {
-  pn_wide count = (pn_wide)1 << pn_dtypes[dtype].bits;
+  pn_int128 count = (pn_int128)1 << pn_dtypes[dtype].bits;
   return pn_is_signed(dtype) ? (pn_range){-count / 2, count / 2 - 1} : (pn_range){0, count - 1};
 }
 

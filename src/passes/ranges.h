@@ -4,7 +4,7 @@
 #include "passes/idioms.h"
 
 typedef struct {
-  pn_wide low, high; // Both inclusive.
+  pn_int128 low, high; // Both inclusive.
 } pn_range;
 
 static inline bool pn_range_within(pn_range inner, pn_range outer) {

@@ -35,7 +35,7 @@ static pn_values apply_first(pn_builder *builder, const pn_rules *const *tables,
 }
 
 static pn_values fold(pn_builder *builder, const pn_node_spec *spec) {
-  pn_folding *folding = pn_folding_of(builder);
+  pn_fold_context *folding = pn_folding_of(builder);
   folding->depth++;
   pn_values results = apply_first(builder, lowerings, PN_COUNT_OF(lowerings), spec);
   if (!results.at && folding->depth < DEEPEST_SIMPLIFICATION) {
@@ -48,7 +48,7 @@ static pn_values fold(pn_builder *builder, const pn_node_spec *spec) {
 static pn_builder *folding_builder(pn_arena *arena, const pn_target *target) {
   pn_builder *builder = pn_builder_create(arena);
   builder->fold = fold;
-  builder->fold_context = PN_NEW(arena, pn_folding);
+  builder->fold_context = PN_NEW(arena, pn_fold_context);
   pn_folding_of(builder)->target = target;
   return builder;
 }

@@ -36,9 +36,11 @@ typedef struct {
   const pn_target *target;
   int depth;     // Of rules within rules.
   pn_map ranges; // Of integer values, by address.
-} pn_folding;
+} pn_fold_context;
 
-static inline pn_folding *pn_folding_of(const pn_builder *builder) { return builder->fold_context; }
+static inline pn_fold_context *pn_folding_of(const pn_builder *builder) {
+  return builder->fold_context;
+}
 
 pn_builder *pn_region_builder(const pn_builder *outer); // Folds if `outer` does.
 

@@ -52,9 +52,9 @@ typedef struct pn_placed_task {
 // A digit of a flat index.
 typedef struct {
   int64_t stride, size;
-} pn_digit;
+} pn_flat_digit;
 
-typedef PN_LIST(pn_digit) pn_digits;
+typedef PN_LIST(pn_flat_digit) pn_digits;
 
 // A tensor that the fusion writes.
 typedef struct {
@@ -98,13 +98,13 @@ typedef struct {
   double instructions[8];
   double trips;   // How often the loops around it run it.
   int open_loops; // Those of them whose trips are a guess.
-} pn_sweep;
+} pn_kernel_sweep;
 
 typedef struct {
   pn_ints factors;
   int64_t slices;
   PN_LIST(const pn_placed_task *) tasks;
-  PN_LIST(pn_sweep) sweeps;
+  PN_LIST(pn_kernel_sweep) sweeps;
   PN_LIST(pn_local *) locals;
   pn_map local_of;        // By tensor.
   int64_t widest;         // The most points of any sweep in one slice.

@@ -81,11 +81,11 @@ static int64_t room_beside(const pn_plan *plan) {
   const pn_module *module = plan->module;
   int64_t room = plan->target->memory_bytes / 10 * 9 - plan->scratch_bytes - plan->constant_bytes;
   for (int p = 0; p < module->main->parameters.count; p++) {
-    if (module->parameters[p].memory == PN_MEMORY_DEVICE)
+    if (module->parameters[p].memory == PN_IN_DEVICE)
       room -= pn_byte_size(module->main->parameters.at[p]->type);
   }
   for (int r = 0; r < module->main->results.count; r++) {
-    if (plan->donors[r] < 0 && module->result_memories[r] == PN_MEMORY_DEVICE)
+    if (plan->donors[r] < 0 && module->result_memories[r] == PN_IN_DEVICE)
       room -= pn_byte_size(module->main->results.at[r]->type);
   }
   return room;

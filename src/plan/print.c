@@ -13,7 +13,7 @@ typedef struct {
   pn_text text;
   bool named[PN_OP_COUNT];
   int count;
-  pn_location location;
+  pn_source_location location;
 } label;
 
 const char *pn_planned_op_name(const pn_node *node) {
@@ -52,7 +52,7 @@ const char *pn_step_label(pn_arena *arena, const pn_step *step) {
   return l.text.data;
 }
 
-static void print_scopes(pn_text *text, const pn_location *location) {
+static void print_scopes(pn_text *text, const pn_source_location *location) {
   if (location->call) print_scopes(text, location->call);
   if (location->name) pn_print(text, "%s%s", text->size ? "/" : "", location->name);
 }

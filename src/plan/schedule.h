@@ -34,14 +34,14 @@ typedef struct {
   pn_axis outer, inner;
 } pn_sweep_axes;
 
-pn_sweep_axes pn_axes_of(const pn_target *target, const pn_sweep *sweep,
+pn_sweep_axes pn_axes_of(const pn_target *target, const pn_kernel_sweep *sweep,
                          const pn_schedule *schedule);
 
 // Where a local is read back from.
-typedef enum { PN_HOME_REGISTERS, PN_HOME_SHARED, PN_HOME_GLOBAL } pn_home;
+typedef enum { PN_HOME_REGISTERS, PN_HOME_SHARED, PN_HOME_GLOBAL } pn_local_home;
 
-pn_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_local *local,
-                   const pn_schedule *schedule);
+pn_local_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_local *local,
+                         const pn_schedule *schedule);
 
 // How many blocks each leave a partial result of a reduction; 1 if it is finished in the kernel.
 int64_t pn_partial_count(const pn_fusion *fusion, const pn_placed_task *placed,

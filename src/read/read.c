@@ -161,7 +161,7 @@ static const pn_literal *attribute_of(const pn_import *entry, const char *list_n
 
 static pn_memory_kind memory_of(const pn_import *entry, const char *list_name, int position) {
   static const char *const names[] = {"device", "pinned_host", "unpinned_host", NULL};
-  return (pn_memory_kind)pn_choice(
+  return (pn_memory_kind)pn_choice_among(
       entry, attribute_of(entry, list_name, position, "mhlo.memory_kind", PN_LITERAL_STRING),
       names);
 }
@@ -272,7 +272,7 @@ pn_module *pn_read_module(pn_arena *arena, pn_bytes program, const char *name) {
   pn_import import = at_op(&importer, entry->op);
   measure_function(&import, entry, 0);
   for (int i = 0; i < entry->op->regions.at->arguments.count; i++) {
-    importer.uses_host_memory |= memory_of(&import, "arg_attrs", i) != PN_MEMORY_DEVICE;
+    importer.uses_host_memory |= memory_of(&import, "arg_attrs", i) != PN_IN_DEVICE;
   }
   add_handlers(&importer);
   module->main = pn_import_regions(&import, entry->op->regions.at, 1, NULL).at[0];

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "ir/annotations.h"
-#include "read/import.h"
+#include "read/import/import.h"
 
 extern const pn_handler pn_sharding_handlers[], pn_collective_handlers[];
 

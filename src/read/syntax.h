@@ -103,7 +103,7 @@ typedef struct {
 
 struct pn_syntax_op {
   const char *name;
-  pn_location location;
+  pn_source_location location;
   PN_LIST(int) operands;
   pn_value_range results;
   pn_entries attributes;

@@ -65,7 +65,7 @@ static pn_values add_to_maximum(pn_builder *b, const pn_node_spec *spec, const p
 static void test_finishing_and_rewriting(pn_builder *b, pn_value *x, pn_value *y) {
   const pn_graph *adding = pn_op_region(b->arena, PN_OP_ADD, PN_F32);
   pn_value *one = pn_full(b, (pn_type){.dtype = PN_F32}, 1);
-  b->location = (pn_location){.file = "model.py", .line = 3, .column = 1};
+  b->location = (pn_source_location){.file = "model.py", .line = 3, .column = 1};
   pn_value *windows = pn_windows(b, x, PN_INTS(2, 2), PN_INTS(1, 2), PN_INTS(2, 1));
   CHECK(pn_ints_equal(windows->type.dims, PN_INTS(2, 3, 2, 2)));
   pn_value *pooled = pn_reduce(b, PN_VALUES(windows), PN_VALUES(one), PN_INTS(2, 3), adding).at[0];

@@ -35,7 +35,8 @@ static inline void run_test(const char *name, void (*test)(void)) {
   test();
 }
 
-static inline pn_reg load_item(pn_kernel_builder *k, pn_array array, pn_reg index, int64_t offset) {
+static inline pn_reg load_item(pn_kernel_builder *k, pn_kernel_array array, pn_reg index,
+                               int64_t offset) {
   pn_reg item;
   pn_k_load(k, (pn_address){array, index, 4, offset}, PN_S32, 1, &item);
   return item;
@@ -47,8 +48,9 @@ static inline pn_reg add_scaled(pn_kernel_builder *k, pn_reg sum, pn_reg x, int 
 
 static inline const pn_kernel *mix_kernel(pn_arena *arena, const pn_target *target, int variant) {
   pn_kernel_builder *k = pn_kernel_begin(arena, target, target->wave_size);
-  pn_array in = pn_k_buffer(k, variant & TABLED_IN ? PN_INDIRECT : 0), other = pn_k_buffer(k, 0);
-  pn_array out = pn_k_buffer(k, variant & TABLED_OUT ? PN_INDIRECT : 0);
+  pn_kernel_array in = pn_k_buffer(k, variant & TABLED_IN ? PN_INDIRECT : 0),
+                  other = pn_k_buffer(k, 0);
+  pn_kernel_array out = pn_k_buffer(k, variant & TABLED_OUT ? PN_INDIRECT : 0);
   pn_reg i = add_scaled(k, pn_k_thread(k), pn_k_block(k), target->wave_size);
   pn_reg sum = add_scaled(k, pn_k_scalar_parameter(k, PN_S32), load_item(k, in, i, 0), 3);
   sum = add_scaled(k, sum, load_item(k, other, i, 0), 1);
@@ -62,7 +64,7 @@ static inline const pn_kernel *mix_kernel(pn_arena *arena, const pn_target *targ
 
 static inline const pn_kernel *count_kernel(pn_arena *arena, const pn_target *target) {
   pn_kernel_builder *k = pn_kernel_begin(arena, target, target->wave_size);
-  pn_array source = pn_k_buffer(k, 0), counter = pn_k_buffer(k, 0);
+  pn_kernel_array source = pn_k_buffer(k, 0), counter = pn_k_buffer(k, 0);
   pn_reg keep = pn_k_scalar_parameter(k, PN_S32), add = pn_k_scalar_parameter(k, PN_S32);
   pn_reg limit = pn_k_scalar_parameter(k, PN_S32);
   pn_k_if(k, pn_k_binary_int(k, PN_K_EQ, pn_k_thread(k), 0));
@@ -76,8 +78,8 @@ static inline const pn_kernel *count_kernel(pn_arena *arena, const pn_target *ta
 
 static inline const pn_kernel *reverse_kernel(pn_arena *arena, const pn_target *target) {
   pn_kernel_builder *k = pn_kernel_begin(arena, target, target->wave_size);
-  pn_array in = pn_k_buffer(k, 0), out = pn_k_buffer(k, 0),
-           shared = pn_k_shared(k, BIG_SHARED_BYTES);
+  pn_kernel_array in = pn_k_buffer(k, 0), out = pn_k_buffer(k, 0),
+                  shared = pn_k_shared(k, BIG_SHARED_BYTES);
   pn_reg end = pn_k_int(k, PN_S32, CELL), step = pn_k_int(k, PN_S32, target->wave_size);
   pn_reg i = pn_k_for(k, pn_k_thread(k), end, step, 0), item = load_item(k, in, i, 0);
   pn_reg mirrored = add_scaled(k, pn_k_int(k, PN_S32, CELL - 1), i, -1);

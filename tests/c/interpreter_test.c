@@ -37,7 +37,7 @@ static int32_t wander(int32_t x) {
 
 static void test_divergent_control_flow(pn_arena *arena) {
   pn_kernel_builder *k = begin_on_gpu(arena, THREADS);
-  pn_array out = pn_k_buffer(k, 0);
+  pn_kernel_array out = pn_k_buffer(k, 0);
   pn_variable state = pn_k_variable(k, PN_S32), sum = pn_k_variable(k, PN_S32);
   pn_k_set(k, state, pn_k_binary_int(k, PN_K_ADD, global_thread(k), 1));
   pn_k_set(k, sum, s32(k, 0));
@@ -62,7 +62,7 @@ static void test_divergent_control_flow(pn_arena *arena) {
 // Counts the cells that a hand-over through shared memory gets wrong.
 static int pass_to_next_wave(pn_arena *arena, bool with_barrier) {
   pn_kernel_builder *k = begin_on_gpu(arena, THREADS);
-  pn_array out = pn_k_buffer(k, 0), tile = pn_k_shared(k, sizeof(int32_t[THREADS]));
+  pn_kernel_array out = pn_k_buffer(k, 0), tile = pn_k_shared(k, sizeof(int32_t[THREADS]));
   store_item(k, tile, pn_k_thread(k), global_thread(k));
   if (with_barrier) pn_k_barrier(k);
   pn_reg lower_wave =
@@ -97,7 +97,7 @@ static void test_shuffles(pn_arena *arena) {
 static void test_fresh_memory_is_poisoned(pn_arena *arena) {
   for (int source = 0; source < 3; source++) {
     pn_kernel_builder *k = begin_on_gpu(arena, THREADS);
-    pn_array array = source ? pn_k_shared(k, 4) : pn_k_private(k, 4);
+    pn_kernel_array array = source ? pn_k_shared(k, 4) : pn_k_private(k, 4);
     pn_reg x = source < 2 ? load_item(k, array, 0, PN_F32) : pn_k_get(k, pn_k_variable(k, PN_F32));
     store_item(k, pn_k_buffer(k, 0), global_thread(k),
                pn_k_convert(k, pn_k_binary(k, PN_K_NE, x, x), PN_S32));
@@ -110,7 +110,7 @@ static void test_fresh_memory_is_poisoned(pn_arena *arena) {
 
 static pn_status store_at(pn_arena *arena, int64_t offset, int count, bool shared) {
   pn_kernel_builder *k = begin_on_gpu(arena, 1);
-  pn_array out = pn_k_buffer(k, 0);
+  pn_kernel_array out = pn_k_buffer(k, 0);
   pn_reg zero = s32(k, 0);
   pn_k_store(k, (pn_address){shared ? pn_k_shared(k, 20) : out, .offset = offset}, PN_S32, count,
              (pn_reg[]){zero, zero, zero, zero}, 0);
@@ -164,7 +164,7 @@ static void test_overflowing_counter(pn_arena *arena) {
 // Asks for two groups of copies, waits for all but `pending`, and counts those that have landed.
 static int landed_copies(pn_arena *arena, int pending) {
   pn_kernel_builder *k = begin_on_gpu(arena, 1);
-  pn_array buffer = pn_k_buffer(k, 0), tile = pn_k_shared(k, 32);
+  pn_kernel_array buffer = pn_k_buffer(k, 0), tile = pn_k_shared(k, 32);
   for (int offset = 0; offset < 32; offset += 16) {
     pn_k_copy_async(k, (pn_address){tile, .offset = offset}, (pn_address){.array = buffer}, 0);
     pn_k_commit_copies(k);
@@ -184,8 +184,8 @@ static void test_copies_land_only_when_awaited(pn_arena *arena) {
 
 static pn_bytes counting_kernel(pn_arena *arena) {
   pn_kernel_builder *k = begin_on_gpu(arena, THREADS);
-  pn_array out = pn_k_buffer(k, 0), tile = pn_k_shared(k, 16 << 10);
-  pn_array steps = pn_k_table(k, (pn_bytes){(int32_t[]){1, 2}, 8});
+  pn_kernel_array out = pn_k_buffer(k, 0), tile = pn_k_shared(k, 16 << 10);
+  pn_kernel_array steps = pn_k_table(k, (pn_bytes){(int32_t[]){1, 2}, 8});
   store_item(k, tile, pn_k_thread(k),
              load_item(k, steps, pn_k_binary_int(k, PN_K_AND, pn_k_thread(k), 1), PN_S32));
   pn_k_barrier(k);

@@ -242,7 +242,7 @@ static const pn_kernel *product_kernel(pn_arena *arena, const pn_target *target,
   pn_kernel_builder *k = pn_kernel_begin(arena, target, 32);
   int64_t shared_bytes = target->block_shared_bytes; // A kernel may have all of it.
   pn_k_resident_blocks(k, 1);
-  pn_array memory = pn_k_buffer(k, 0), tiles = pn_k_shared(k, shared_bytes);
+  pn_kernel_array memory = pn_k_buffer(k, 0), tiles = pn_k_shared(k, shared_bytes);
   pn_reg lane = pn_k_thread(k), a[4], b[4], one = pn_k_float(k, PN_F32, 1);
   pn_reg kept = pn_k_binary_int(k, PN_K_NE, field(k, 2, SIDE, 1), ZEROED_ROW);
   pn_k_copy_async(k, (pn_address){tiles, lane, 16, 0}, (pn_address){memory, lane, 16, 0}, kept);

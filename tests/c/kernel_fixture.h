@@ -18,13 +18,15 @@ static inline pn_kernel_builder *begin_on_gpu(pn_arena *arena, int block_threads
 
 static inline pn_reg s32(pn_kernel_builder *k, int64_t value) { return pn_k_int(k, PN_S32, value); }
 
-static inline pn_reg load_item(pn_kernel_builder *k, pn_array array, pn_reg index, pn_dtype type) {
+static inline pn_reg load_item(pn_kernel_builder *k, pn_kernel_array array, pn_reg index,
+                               pn_dtype type) {
   pn_reg item;
   pn_k_load(k, (pn_address){array, index, pn_dtype_bytes(type), 0}, type, 1, &item);
   return item;
 }
 
-static inline void store_item(pn_kernel_builder *k, pn_array array, pn_reg index, pn_reg item) {
+static inline void store_item(pn_kernel_builder *k, pn_kernel_array array, pn_reg index,
+                              pn_reg item) {
   pn_dtype type = pn_k_type(k, item);
   pn_k_store(k, (pn_address){array, index, pn_dtype_bytes(type), 0}, type, 1, &item, 0);
 }

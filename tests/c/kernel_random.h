@@ -29,7 +29,7 @@ typedef struct {
   pn_kernel_builder *k;
   uint64_t state;
   unsigned options;
-  pn_array in, out, totals;
+  pn_kernel_array in, out, totals;
   pn_reg item;
   pn_variable variables[TYPES];
   PN_LIST(pn_reg) values;
@@ -74,7 +74,7 @@ static pn_reg constant(generator *g, pn_dtype type) {
   uint64_t bits = awkward_bits(&g->state, type);
   if (!(g->options & HIDDEN_CONSTANTS)) return pn_k_bits(g->k, type, bits);
   if (type == PN_PRED) bits &= 1;
-  pn_array table = pn_k_table(g->k, (pn_bytes){&bits, sizeof bits});
+  pn_kernel_array table = pn_k_table(g->k, (pn_bytes){&bits, sizeof bits});
   return pn_k_convert(g->k, load_item(g->k, table, 0, type == PN_PRED ? PN_U32 : type), type);
 }
 
@@ -94,7 +94,7 @@ static pn_reg one_nan(generator *g, pn_reg x) {
   return pn_k_select(g->k, pn_k_binary(g->k, PN_K_EQ, x, x), x, pn_k_float(g->k, type, NAN));
 }
 
-static pn_address cell(generator *g, pn_array array, int row) {
+static pn_address cell(generator *g, pn_kernel_array array, int row) {
   return (pn_address){array, pn_k_binary_int(g->k, PN_K_ADD, g->item, (int64_t)row * ITEMS),
                       CELL_BYTES, 0};
 }
@@ -146,7 +146,7 @@ static pn_reg random_round_trip(generator *g) {
   static const pn_dtype narrow[] = {PN_S8, PN_U8, PN_S16, PN_U16};
   pn_dtype type = any_type(g, NUMBERS);
   int count = CELL_BYTES / pn_dtype_bytes(type), small = draw(g, 4), part = draw(g, count);
-  pn_array scratch = pn_k_private(g->k, CELL_BYTES);
+  pn_kernel_array scratch = pn_k_private(g->k, CELL_BYTES);
   pn_reg items[4], patch = value(g, PN_S32);
   for (int i = 0; i < count; i++) items[i] = one_nan(g, value(g, type));
   pn_k_store(g->k, (pn_address){.array = scratch}, type, count, items, 0);
@@ -189,7 +189,7 @@ static pn_reg random_move(generator *g) {
   pn_k_load(k, (pn_address){g->in, pn_k_binary_int(k, PN_K_MIN, index, 1000), bytes, 0}, type,
             count, items);
   if (draw(g, 3) == 0) {
-    pn_array pair = pn_k_private(k, 2 * (int64_t)bytes);
+    pn_kernel_array pair = pn_k_private(k, 2 * (int64_t)bytes);
     pn_reg which = pn_k_convert(k, value(g, PN_PRED), PN_S32);
     pn_k_store(k, (pn_address){.array = pair}, type, count, items, 0);
     pn_k_store(k, (pn_address){pair, .offset = bytes}, type, count, items, 0);
@@ -235,7 +235,7 @@ static pn_reg random_collective(generator *g) {
          lane = pn_k_binary_int(k, PN_K_AND, value(g, PN_S32), 31);
   if (kind <= PN_SHUFFLE_FROM) return pn_k_shuffle(k, kind, x, lane);
   if (kind == 4) return pn_k_ballot(k, x);
-  pn_array tile = pn_k_shared(k, sizeof(uint64_t[GPU_THREADS]));
+  pn_kernel_array tile = pn_k_shared(k, sizeof(uint64_t[GPU_THREADS]));
   store_item(k, tile, pn_k_thread(k), x);
   pn_k_barrier(k);
   return load_item(k, tile,

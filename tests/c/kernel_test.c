@@ -96,7 +96,7 @@ static void test_division_by_constants(pn_arena *arena) {
 
 static void test_reuse_follows_scopes(pn_arena *arena) {
   pn_kernel_builder *k = begin_on_gpu(arena, 32);
-  pn_array fixed = pn_k_buffer(k, PN_READ_ONLY), changing = pn_k_buffer(k, 0);
+  pn_kernel_array fixed = pn_k_buffer(k, PN_READ_ONLY), changing = pn_k_buffer(k, 0);
   pn_reg x = pn_k_thread(k), outer = pn_k_binary(k, PN_K_ADD, x, pn_k_block(k));
   CHECK(load_item(k, fixed, x, PN_F32) == load_item(k, fixed, x, PN_F32));
   CHECK(load_item(k, changing, x, PN_F32) != load_item(k, changing, x, PN_F32));
@@ -110,7 +110,7 @@ static void test_reuse_follows_scopes(pn_arena *arena) {
 
 static const pn_kernel *doubling_kernel(pn_arena *arena, bool with_waste) {
   pn_kernel_builder *k = begin_on_gpu(arena, 32);
-  pn_array data = pn_k_buffer(k, 0);
+  pn_kernel_array data = pn_k_buffer(k, 0);
   pn_reg count = pn_k_scalar_parameter(k, PN_S32), zero = s32(k, 0), one = s32(k, 1);
   pn_reg i = pn_k_for(k, zero, count, one, PN_INDEPENDENT_TRIPS), x = load_item(k, data, i, PN_F32);
   store_item(k, data, i, pn_k_binary(k, PN_K_ADD, x, x));
@@ -157,8 +157,8 @@ static const char *ptx_of(pn_arena *arena, pn_kernel_builder *k) {
 
 static void test_ptx_loads_only_settled_buffers_before_it_waits(pn_arena *arena) {
   pn_kernel_builder *k = begin_on_gpu(arena, 32);
-  pn_array fresh = pn_k_buffer(k, PN_READ_ONLY), total = pn_k_buffer(k, 0);
-  pn_array weights = pn_k_buffer(k, PN_READ_ONLY | PN_SETTLED);
+  pn_kernel_array fresh = pn_k_buffer(k, PN_READ_ONLY), total = pn_k_buffer(k, 0);
+  pn_kernel_array weights = pn_k_buffer(k, PN_READ_ONLY | PN_SETTLED);
   pn_reg position = load_item(k, fresh, pn_k_thread(k), PN_S32);
   pn_reg gathered = pn_k_convert(k, load_item(k, weights, position, PN_U32), PN_F32);
   pn_k_atomic(k, PN_ATOMIC_ADD, (pn_address){.array = total},
@@ -191,7 +191,7 @@ static void test_ptx_waits_on_every_path(pn_arena *arena) {
 static void test_long_and_deep_kernel(pn_arena *arena) {
   enum { DEPTH = 50000 };
   pn_kernel_builder *k = begin_on_gpu(arena, 1);
-  pn_array out = pn_k_buffer(k, 0);
+  pn_kernel_array out = pn_k_buffer(k, 0);
   pn_reg x = pn_k_block(k);
   for (int i = 0; i < DEPTH; i++)
     x = pn_k_binary_int(k, PN_K_ADD, pn_k_for(k, x, s32(k, i + 1), s32(k, 1), 0), 1);

@@ -223,7 +223,7 @@ static void test_a_view_is_released_after_its_readers(void) {
 // Writes one byte anywhere. The simulator refuses that by itself, so it runs only elsewhere.
 static const pn_kernel *stray_kernel(void) {
   pn_kernel_builder *k = pn_kernel_begin(&blank.arena, &blank.target, blank.target.wave_size);
-  pn_array out = pn_k_buffer(k, 0);
+  pn_kernel_array out = pn_k_buffer(k, 0);
   pn_reg offset = pn_k_scalar_parameter(k, PN_S32), byte = pn_k_int(k, PN_U32, 1);
   pn_k_store(k, (pn_address){out, offset, 1, 0}, PN_U8, 1, &byte, 0);
   return pn_kernel_finish(k);

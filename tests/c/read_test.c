@@ -28,10 +28,10 @@ static void test_signature_and_locations(pn_bytes tour) {
   CHECK(strcmp(module->name, "tour") == 0 && module->main->effectful);
   CHECK(parameters[0].donated && parameters[0].aliased_result == 0);
   CHECK(parameters[1].donated && parameters[1].aliased_result == -1 && !parameters[2].donated);
-  CHECK(parameters[0].memory == PN_MEMORY_DEVICE && parameters[1].memory == PN_MEMORY_PINNED_HOST);
-  CHECK(module->result_memories[1] == PN_MEMORY_PINNED_HOST && !module->result_memories[2]);
+  CHECK(parameters[0].memory == PN_IN_DEVICE && parameters[1].memory == PN_IN_PINNED_HOST);
+  CHECK(module->result_memories[1] == PN_IN_PINNED_HOST && !module->result_memories[2]);
   const pn_graph *body = module->main->nodes.at[1]->regions.at[1];
-  pn_location sum = body->results.at[1]->node->regions.at[0]->nodes.at[0]->location;
+  pn_source_location sum = body->results.at[1]->node->regions.at[0]->nodes.at[0]->location;
   CHECK(strcmp(sum.file, "model.py") == 0 && sum.line == 12 && sum.column == 5);
   pn_arena_release(&result.arena);
 }

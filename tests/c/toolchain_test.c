@@ -219,7 +219,7 @@ static void test_parallel_writers(pn_arena *arena) {
 // Clamps each of `count` items, chooses by its sign, and stores it as `half`.
 static const pn_kernel *elementwise_kernel(pn_arena *arena, pn_dtype half, int count) {
   pn_kernel_builder *k = pn_kernel_begin(arena, target_named(arena, "host"), 1);
-  pn_array in = pn_k_buffer(k, PN_READ_ONLY | PN_INDIRECT), out = pn_k_buffer(k, 0);
+  pn_kernel_array in = pn_k_buffer(k, PN_READ_ONLY | PN_INDIRECT), out = pn_k_buffer(k, 0);
   pn_reg start = pn_k_binary_int(k, PN_K_MUL, pn_k_block(k), count),
          zero = pn_k_float(k, PN_F32, 0);
   pn_reg i = pn_k_binary(k, PN_K_ADD, start,

@@ -13,7 +13,7 @@ enum { PN_MOST_THREAD_ROWS = 4 };
 // than they are long, or for teams, in squares. One for the columns holds two tiles.
 typedef struct {
   const pn_value *matrix;
-  pn_array array;
+  pn_kernel_array array;
   pn_dtype dtype;
   int width, pitch, lines;
   bool repeats; // An earlier panel is the same one.
@@ -28,7 +28,7 @@ typedef enum {
 typedef struct {
   const pn_value *value;
   pn_side_kind kind;
-  pn_array array;
+  pn_kernel_array array;
 } pn_side;
 
 typedef struct {

@@ -14,7 +14,7 @@
 
 // The tiles to visit. An entry is twice a tile's number, plus one if the tile needs masking.
 typedef struct {
-  pn_array entries; // Followed by their count. None unless there is a mask.
+  pn_kernel_array entries; // Followed by their count. None unless there is a mask.
   pn_reg first, count;
   pn_reg takes_all; // In order, whatever the entries say.
 } itinerary;
@@ -23,7 +23,9 @@ static pn_reg integer(const pn_attention_block *block, int64_t value) {
   return pn_k_int(block->emitter->k, PN_S32, value);
 }
 
-static pn_address word_at(pn_array array, pn_reg index) { return (pn_address){array, index, 4, 0}; }
+static pn_address word_at(pn_kernel_array array, pn_reg index) {
+  return (pn_address){array, index, 4, 0};
+}
 
 // How many batches share the cache at a time. Their longest rows under a causal mask go first.
 static int64_t batches_together(const pn_attention_block *block, int64_t batches) {
@@ -206,7 +208,7 @@ static void walk(pn_attention_block *block, const itinerary *way, pn_reg lowest_
 static pn_reg any_in_block(const pn_attention_block *block, pn_reg condition) {
   pn_emitter *emitter = block->emitter;
   pn_kernel_builder *k = emitter->k;
-  pn_array votes = pn_shared_array(emitter, 4 * block->tiling->waves);
+  pn_kernel_array votes = pn_shared_array(emitter, 4 * block->tiling->waves);
   pn_reg own = pn_k_ballot(k, condition), all = pn_k_int(k, PN_U32, 0);
   if (pn_k_type(k, own) != PN_U32) own = pn_k_convert(k, count_bits(k, own), PN_U32);
   pn_reg wave = pn_emit_index(

@@ -117,7 +117,7 @@ static void fetch_panel(const pn_attention_block *block, const pn_attention_pane
   int length = chunk_length(panel->dtype), chunks = panel->width / length, rank = pn_rank(matrix);
   int sharers = (int)pn_gcd(chunks, 8), lines_at_once = block->threads / sharers;
   pn_chunk_source source = pn_find_chunk_source(&(pn_index_space){.arena = space->arena}, matrix);
-  pn_array from = pn_tensor_array(emitter, block->task->scope->tensors[source.value->id]);
+  pn_kernel_array from = pn_tensor_array(emitter, block->task->scope->tensors[source.value->id]);
   const pn_index **position = position_in(block, matrix);
   const pn_index *own_line = pn_index_div(space, block->thread, sharers);
   const pn_index *own_chunk = pn_index_mod(space, block->thread, sharers);

@@ -112,7 +112,7 @@ static void transform_registers(pn_kernel_builder *k, pn_complex *x, int count) 
 // Memory
 
 // A table whose entry n is the root of n * turns / whole.
-static pn_array table_of_roots(const pn_line *line, int count, int turns, int whole) {
+static pn_kernel_array table_of_roots(const pn_line *line, int count, int turns, int whole) {
   pn_emitter *emitter = line->emitter;
   bool wide = line->chain->dtype == PN_C128;
   root *doubles = PN_NEW_ARRAY(emitter->arena, root, count);
@@ -126,7 +126,7 @@ static pn_array table_of_roots(const pn_line *line, int count, int turns, int wh
   return pn_k_table(emitter->k, (pn_bytes){wide ? (void *)doubles : floats, bytes});
 }
 
-static pn_complex load(const pn_line *line, pn_array array, const pn_index *index) {
+static pn_complex load(const pn_line *line, pn_kernel_array array, const pn_index *index) {
   pn_dtype dtype = line->chain->dtype;
   pn_element x;
   pn_element_load(line->emitter->k, pn_element_address(line->emitter, array, dtype, index), dtype,
@@ -153,12 +153,12 @@ static const pn_index *shared_index(const pn_line *line, layout how, const pn_in
 }
 
 // Puts each of the thread's points at its place in the line, and returns where they are.
-static pn_array publish(pn_line *line, layout how, const pn_complex *points,
-                        const pn_index *const *places) {
+static pn_kernel_array publish(pn_line *line, layout how, const pn_complex *points,
+                               const pn_index *const *places) {
   pn_emitter *emitter = line->emitter;
   pn_dtype dtype = line->chain->dtype;
   if (line->buffer_count == 1 && line->exchanges) pn_k_barrier(emitter->k);
-  pn_array buffer = line->buffers[line->exchanges++ % line->buffer_count];
+  pn_kernel_array buffer = line->buffers[line->exchanges++ % line->buffer_count];
   for (int i = 0; i < line->chain->points; i++) {
     pn_address to = pn_element_address(emitter, buffer, dtype, shared_index(line, how, places[i]));
     pn_element_store(emitter->k, to, 1, &(pn_element){dtype, points[i].re, points[i].im}, 0);
@@ -186,7 +186,7 @@ static void transform_complex(pn_line *line, pn_complex *x) {
         twiddles[i] = load(line, table_of_roots(line, done, i / groups, done * radix),
                            pn_index_mod(space, pn_line_point(line, i % groups), done));
       }
-      pn_array buffer = publish(line, how, x, places);
+      pn_kernel_array buffer = publish(line, how, x, places);
       for (int i = 0; i < count; i++) {
         x[i] = load(line, buffer, shared_index(line, how, pn_line_point(line, i)));
         if (i >= groups) x[i] = times(k, x[i], twiddles[i]);
@@ -213,7 +213,7 @@ static void untangle(pn_line *line, pn_complex *x, pn_complex last, bool inverse
   pn_kernel_builder *k = line->emitter->k;
   pn_index_space *space = line->emitter->space;
   int count = line->chain->points, length = line->chain->length;
-  pn_array roots = table_of_roots(line, length, 1, 2 * length);
+  pn_kernel_array roots = table_of_roots(line, length, 1, 2 * length);
   const pn_index *places[PN_MOST_LINE_POINTS];
   pn_complex twiddles[PN_MOST_LINE_POINTS];
   for (int i = 0; i < count; i++) {
@@ -225,7 +225,7 @@ static void untangle(pn_line *line, pn_complex *x, pn_complex last, bool inverse
       {SELECT(leads, last.re, x[0].re), SELECT(leads, last.im, x[0].im)}};
   for (int i = 1; i < count; i++) sent[i] = x[i];
   layout dense = {length, length};
-  pn_array buffer = publish(line, dense, sent, places);
+  pn_kernel_array buffer = publish(line, dense, sent, places);
   for (int i = 0; i < count; i++) {
     const pn_index *opposite =
         pn_index_mod(space, pn_index_affine(space, places[i], -1, length), length);

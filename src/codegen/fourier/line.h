@@ -15,7 +15,7 @@ typedef struct {
   pn_emitter *emitter;
   const pn_chain *chain;
   const pn_index *line, *thread; // Within the block, and within the line.
-  pn_array buffers[2];
+  pn_kernel_array buffers[2];
   int buffer_count, exchanges;
 } pn_line;
 

@@ -9,7 +9,7 @@ enum { PN_MOST_SUMS = 128 };
 // One step of one side in shared memory. It lies the way it does in the operand, in lines along
 // the minor dimension, with `padding` elements after every `group` lines to spread it over banks.
 typedef struct {
-  pn_array array;
+  pn_kernel_array array;
   int group, padding;
   int64_t elements; // Of each of the two buffers.
 } pn_panel;

@@ -3,7 +3,7 @@
 #include "codegen/ordering/arithmetic.h"
 #include "codegen/ordering/sort.h"
 
-static pn_reg key_at(pn_kernel_builder *k, pn_array keys, pn_dtype type, pn_reg position) {
+static pn_reg key_at(pn_kernel_builder *k, pn_kernel_array keys, pn_dtype type, pn_reg position) {
   pn_reg key;
   pn_k_load(k, (pn_address){keys, position, pn_dtype_bytes(type), 0}, type, 1, &key);
   return key;
@@ -15,7 +15,7 @@ void pn_sort_by_counting(const pn_sort *sort, const pn_sort_plan *plan) {
   pn_kernel_builder *k = ordering->k;
   pn_dtype type = sort->key.bits > 32 ? PN_S64 : PN_S32; // Vectors compare signed numbers faster.
   int bytes = pn_dtype_bytes(type);
-  pn_array keys = pn_k_private(k, sort->lines.length * bytes);
+  pn_kernel_array keys = pn_k_private(k, sort->lines.length * bytes);
   pn_reg one = pn_k_int(k, ordering->index_type, 1), length = times_int(k, one, sort->lines.length);
   pn_reg first =
       times_int(k, pn_k_convert(k, pn_k_block(k), ordering->index_type), plan->block_tiles);

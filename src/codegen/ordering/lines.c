@@ -27,7 +27,7 @@ pn_reg pn_size(pn_ordering *ordering, int64_t value) {
   return pn_k_int(ordering->k, ordering->index_type, value);
 }
 
-static pn_position position_of(pn_ordering *ordering, pn_place place) {
+static pn_position position_of(pn_ordering *ordering, pn_line_place place) {
   const pn_node *node = ordering->task->node;
   pn_ints dims = pn_ints_copy(ordering->arena, node->operands.at[0]->type.dims);
   int along = pn_ordered_dimension(node);
@@ -38,7 +38,7 @@ static pn_position position_of(pn_ordering *ordering, pn_place place) {
   return position;
 }
 
-pn_element pn_read_operand(pn_ordering *ordering, int operand, pn_place place) {
+pn_element pn_read_operand(pn_ordering *ordering, int operand, pn_line_place place) {
   const pn_task *task = ordering->task;
   return pn_emit_value(ordering->emitter, task->scope, task->node->operands.at[operand],
                        position_of(ordering, place));
@@ -48,10 +48,10 @@ bool pn_result_is_used(const pn_ordering *ordering, int result) {
   return ordering->task->scope->uses[ordering->task->node->results.at[result]->id] > 0;
 }
 
-pn_address pn_result_address(pn_ordering *ordering, int result, pn_place place) {
+pn_address pn_result_address(pn_ordering *ordering, int result, pn_line_place place) {
   pn_emitter *emitter = ordering->emitter;
   pn_type type = ordering->task->node->results.at[result]->type;
-  pn_array array = pn_tensor_array(emitter, pn_task_output(ordering->task, result));
+  pn_kernel_array array = pn_tensor_array(emitter, pn_task_output(ordering->task, result));
   return pn_element_address(emitter, array, type.dtype,
                             pn_linearize(emitter->space, position_of(ordering, place), type.dims));
 }
@@ -80,7 +80,7 @@ static pn_address address_in(pn_ordering *ordering, const pn_table *table, int c
                              pn_reg index) {
   pn_kernel_builder *k = ordering->k;
   if (table->skewed) index = plus(k, index, quotient(k, index, BANKS));
-  pn_array array =
+  pn_kernel_array array =
       table->shared ? table->array : pn_tensor_array(ordering->emitter, ordering->task->workspace);
   return (pn_address){array, index, pn_dtype_bytes(table->columns.at[column]),
                       table->offset + table_bytes(table, column)};

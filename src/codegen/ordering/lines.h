@@ -28,11 +28,11 @@ pn_reg pn_size(pn_ordering *ordering, int64_t value);
 // A line's number and a position along it, both in range.
 typedef struct {
   const pn_index *line, *along;
-} pn_place;
+} pn_line_place;
 
-pn_element pn_read_operand(pn_ordering *ordering, int operand, pn_place place);
+pn_element pn_read_operand(pn_ordering *ordering, int operand, pn_line_place place);
 bool pn_result_is_used(const pn_ordering *ordering, int result);
-pn_address pn_result_address(pn_ordering *ordering, int result, pn_place place);
+pn_address pn_result_address(pn_ordering *ordering, int result, pn_line_place place);
 
 // A record has one element for each column.
 typedef PN_LIST(pn_dtype) pn_columns;
@@ -42,8 +42,8 @@ typedef struct {
   pn_columns columns;
   int64_t records, offset;
   bool shared;
-  bool skewed;    // Padded, so that threads a power of two apart use different banks.
-  pn_array array; // If shared.
+  bool skewed;           // Padded, so that threads a power of two apart use different banks.
+  pn_kernel_array array; // If shared.
 } pn_table;
 
 pn_table pn_workspace_table(pn_ordering *ordering, pn_columns columns, int64_t records);

@@ -73,14 +73,14 @@ typedef struct {
 } block_sort;
 
 // The block's nth tile, which is empty if the lines have run out.
-static pn_tile tile_of_block(const block_sort *block, pn_reg nth) {
+static pn_sort_tile tile_of_block(const block_sort *block, pn_reg nth) {
   pn_ordering *ordering = block->sort->ordering;
   pn_kernel_builder *k = ordering->k;
   const pn_sort_plan *plan = block->plan;
   if (plan->block_tiles == 1) return pn_nth_tile(block->sort, plan->tile, pn_k_block(k));
   pn_reg first =
       times_int(k, pn_k_convert(k, pn_k_block(k), ordering->index_type), plan->block_tiles);
-  pn_tile tile = pn_nth_tile(block->sort, plan->tile, plus(k, first, nth));
+  pn_sort_tile tile = pn_nth_tile(block->sort, plan->tile, plus(k, first, nth));
   tile.size = pn_k_select(k, below_int(k, tile.line, plan->lines.count), tile.size, number(k, 0));
   return tile;
 }
@@ -100,7 +100,7 @@ static visit visit_records(const block_sort *block) {
     nth = across ? modulo(k, turn, tiles) : quotient(k, turn, size);
     within = across ? quotient(k, turn, tiles) : modulo(k, turn, size);
   }
-  pn_tile tile = tile_of_block(block, nth);
+  pn_sort_tile tile = tile_of_block(block, nth);
   pn_k_if(k, below(k, within, tile.size));
   return (visit){tile.line, plus(k, tile.begin, within),
                  plus(k, times_int(k, nth, block->span), within)};
@@ -164,11 +164,11 @@ static void sort_tiles(const pn_sort *sort, const pn_sort_plan *plan, const pn_t
 }
 
 // Copies the parts of two runs that merge into the block's tile, and returns them as runs.
-static runs stage_runs(const pn_sort *sort, const pn_pass *pass, pn_reg width,
+static runs stage_runs(const pn_sort *sort, const pn_sort_pass *pass, pn_reg width,
                        const pn_table *staged) {
   pn_ordering *ordering = sort->ordering;
   pn_kernel_builder *k = ordering->k;
-  pn_tile tile = pass->tile;
+  pn_sort_tile tile = pass->tile;
   runs pair =
       runs_around(k, pass->buffers, pass->from, number(k, sort->lines.length), width, tile.begin);
   pn_reg skipped = minus(k, plus(k, pass->from, tile.begin), pair.begin);
@@ -202,7 +202,7 @@ static runs stage_runs(const pn_sort *sort, const pn_pass *pass, pn_reg width,
 static void merge_pass(const pn_sort *sort, const pn_sort_plan *plan, const pn_table *buffers,
                        int nth, double seconds) {
   pn_ordering *ordering = sort->ordering;
-  pn_pass pass = pn_begin_pass(sort, plan, buffers, nth, true);
+  pn_sort_pass pass = pn_begin_pass(sort, plan, buffers, nth, true);
   pn_kernel_builder *k = ordering->k;
   pn_reg width = pn_immediate(ordering->emitter, ordering->index_type, plan->tile << nth);
   pn_table staged = pn_shared_table(ordering, sort->columns, 2 * plan->tile, true);

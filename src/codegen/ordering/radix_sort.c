@@ -13,7 +13,7 @@ typedef struct {
   pn_columns tallies; // The column of counts within one tile.
 
   // In the kernel being built.
-  pn_pass pass;
+  pn_sort_pass pass;
   pn_reg shift;
 } radix_sort;
 
@@ -64,7 +64,7 @@ static void count_digits(radix_sort *radix, int pass) {
   pn_ordering *ordering = radix->sort->ordering;
   begin_kernel(radix, pass, false);
   pn_kernel_builder *k = ordering->k;
-  pn_tile tile = radix->pass.tile;
+  pn_sort_tile tile = radix->pass.tile;
   pn_table tallies = pn_shared_table(ordering, radix->tallies, PN_DIGITS, false);
   pn_clear_counts(ordering, &tallies);
 

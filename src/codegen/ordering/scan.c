@@ -131,19 +131,19 @@ static pn_record identity(const scan *s) {
 }
 
 // Where the walk along a line is after `steps` elements.
-static pn_place place_after(const scan *s, const pn_index *line, const pn_index *steps) {
+static pn_line_place place_after(const scan *s, const pn_index *line, const pn_index *steps) {
   pn_index_space *space = s->ordering->emitter->space;
   int64_t last = s->plan->lines.length - 1;
-  return (pn_place){line, s->reverse ? pn_index_affine(space, steps, -1, last) : steps};
+  return (pn_line_place){line, s->reverse ? pn_index_affine(space, steps, -1, last) : steps};
 }
 
-static pn_reg table_index(const scan *s, pn_place place) {
+static pn_reg table_index(const scan *s, pn_line_place place) {
   pn_emitter *emitter = s->ordering->emitter;
   return pn_emit_index(
       emitter, pn_index_scale_add(emitter->space, place.line, s->plan->lines.length, place.along));
 }
 
-static pn_record fetch(const scan *s, pn_place place) {
+static pn_record fetch(const scan *s, pn_line_place place) {
   pn_ordering *ordering = s->ordering;
   if (s->from) return pn_load_record(ordering, s->from, table_index(s, place));
   pn_element *record = PN_NEW_ARRAY(ordering->arena, pn_element, s->columns.count);
@@ -155,7 +155,7 @@ static pn_record fetch(const scan *s, pn_place place) {
 }
 
 // Writes `count` records, adjacent in memory. They and their places are in the order of the walk.
-static void deliver(const scan *s, const pn_place *places, const pn_record *records, int count,
+static void deliver(const scan *s, const pn_line_place *places, const pn_record *records, int count,
                     pn_reg guard) {
   pn_ordering *ordering = s->ordering;
   if (s->to) {
@@ -178,7 +178,7 @@ static void deliver(const scan *s, const pn_place *places, const pn_record *reco
 typedef struct {
   pn_reg first;
   int vector;
-  pn_place *places;
+  pn_line_place *places;
   pn_record *records;
 } step;
 
@@ -192,7 +192,7 @@ static step read_step(const scan *s, const pn_index *line, pn_reg first) {
   int vector = adjacent ? (int)pn_gcd(items, lines.length) : 1;
   int64_t vectors = lines.length / vector;
   pn_reg last = pn_size(s->ordering, vectors - 1);
-  step read = {first, vector, PN_NEW_ARRAY(emitter->arena, pn_place, items),
+  step read = {first, vector, PN_NEW_ARRAY(emitter->arena, pn_line_place, items),
                PN_NEW_ARRAY(emitter->arena, pn_record, items)};
   emitter->vector = vector;
   for (int j = 0; j < items; j++) {
@@ -303,7 +303,7 @@ static void walk_abreast(const scan *s, pn_reg group) {
   pn_reg column = pn_k_for(k, first, end, one, PN_INDEPENDENT_TRIPS);
   const pn_index *line = pn_index_scale_add(emitter->space, slab, lines.stride,
                                             pn_register_index(emitter, column, lines.stride));
-  pn_place place = place_after(s, line, pn_register_index(emitter, steps, lines.length));
+  pn_line_place place = place_after(s, line, pn_register_index(emitter, steps, lines.length));
   pn_reg slot = minus(k, column, first);
   pn_record sum = combine(s, pn_load_record(ordering, &carries, slot), fetch(s, place));
   pn_store_record(ordering, &carries, slot, sum, 0);

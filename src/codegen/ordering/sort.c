@@ -10,8 +10,8 @@ pn_record pn_source_record(const pn_sort *sort, pn_reg line, pn_reg position) {
     return pn_load_record(ordering, sort->source,
                           plus(k, times_int(k, line, sort->lines.length), position));
   }
-  pn_place place = {pn_register_index(ordering->emitter, line, sort->lines.count),
-                    pn_register_index(ordering->emitter, position, sort->lines.length)};
+  pn_line_place place = {pn_register_index(ordering->emitter, line, sort->lines.count),
+                         pn_register_index(ordering->emitter, position, sort->lines.length)};
   const pn_node *node = ordering->task->node;
   pn_element *record = PN_NEW_ARRAY(ordering->arena, pn_element, sort->columns.count);
   for (int i = 0; i < node->operands.count; i++) {
@@ -34,7 +34,7 @@ static pn_element result_element(const pn_sort *sort, int result, const pn_index
   }
   if (sort->column_of[result] >= 0) return record[sort->column_of[result]];
   const pn_index *along = pn_register_index(ordering->emitter, origin.re, sort->lines.length);
-  return pn_read_operand(ordering, result, (pn_place){line, along});
+  return pn_read_operand(ordering, result, (pn_line_place){line, along});
 }
 
 void pn_deliver_record(const pn_sort *sort, pn_reg line, pn_reg position, pn_record record) {
@@ -43,8 +43,8 @@ void pn_deliver_record(const pn_sort *sort, pn_reg line, pn_reg position, pn_rec
   const pn_node *node = ordering->task->node;
   int64_t kept = pn_dim(node->results.at[0], pn_ordered_dimension(node));
   if (kept < sort->lines.length) pn_k_if(k, below(k, position, pn_size(ordering, kept)));
-  pn_place place = {pn_register_index(ordering->emitter, line, sort->lines.count),
-                    pn_register_index(ordering->emitter, position, kept)};
+  pn_line_place place = {pn_register_index(ordering->emitter, line, sort->lines.count),
+                         pn_register_index(ordering->emitter, position, kept)};
   for (int i = 0; i < node->results.count; i++) {
     if (!pn_result_is_used(ordering, i)) continue;
     pn_element element = result_element(sort, i, place.line, record);
@@ -104,13 +104,13 @@ pn_reg pn_goes_before(const pn_sort *sort, pn_record a, pn_record b) {
   return evaluate(sort, node->regions.at[0]->results.at[0], a, b).re;
 }
 
-pn_tile pn_nth_tile(const pn_sort *sort, int64_t size, pn_reg nth) {
+pn_sort_tile pn_nth_tile(const pn_sort *sort, int64_t size, pn_reg nth) {
   pn_kernel_builder *k = sort->ordering->k;
   int64_t length = sort->lines.length, tiles = pn_ceil_div(length, size);
   nth = pn_k_convert(k, nth, sort->ordering->index_type);
   pn_reg which = modulo(k, nth, tiles), begin = times_int(k, which, size);
   pn_reg left = minus(k, pn_size(sort->ordering, length), begin);
-  return (pn_tile){quotient(k, nth, tiles), which, begin, narrow(k, least_int(k, left, size))};
+  return (pn_sort_tile){quotient(k, nth, tiles), which, begin, narrow(k, least_int(k, left, size))};
 }
 
 pn_table pn_sort_buffers(const pn_sort *sort) {
@@ -118,23 +118,23 @@ pn_table pn_sort_buffers(const pn_sort *sort) {
                             2 * sort->lines.count * sort->lines.length);
 }
 
-pn_pass pn_begin_pass(const pn_sort *sort, const pn_sort_plan *plan, const pn_table *buffers,
-                      int pass, bool writes_results) {
+pn_sort_pass pn_begin_pass(const pn_sort *sort, const pn_sort_plan *plan, const pn_table *buffers,
+                           int pass, bool writes_results) {
   pn_ordering *ordering = sort->ordering;
   pn_begin_ordering_kernel(ordering, plan->threads, writes_results);
   pn_emitter *emitter = ordering->emitter;
   pn_kernel_builder *k = ordering->k;
   int64_t half = buffers->records / 2;
-  pn_tile tile = pn_nth_tile(sort, plan->tile, pn_k_block(k));
+  pn_sort_tile tile = pn_nth_tile(sort, plan->tile, pn_k_block(k));
   pn_reg line = times_int(k, tile.line, sort->lines.length);
   pn_reg from = pn_immediate(emitter, ordering->index_type, pass % 2 * half);
   pn_reg to = minus(k, number(k, half), from);
   pn_reg passes_left = pn_immediate(emitter, PN_S32, plan->passes - pass);
-  return (pn_pass){buffers, plus(k, from, line), plus(k, to, line), equals_int(k, passes_left, 1),
-                   tile};
+  return (pn_sort_pass){buffers, plus(k, from, line), plus(k, to, line),
+                        equals_int(k, passes_left, 1), tile};
 }
 
-void pn_pass_on(const pn_sort *sort, const pn_pass *pass, pn_reg position, pn_record record) {
+void pn_pass_on(const pn_sort *sort, const pn_sort_pass *pass, pn_reg position, pn_record record) {
   pn_kernel_builder *k = sort->ordering->k;
   pn_k_if(k, pass->is_last);
   pn_deliver_record(sort, pass->tile.line, position, record);

@@ -34,20 +34,20 @@ pn_reg pn_goes_before(const pn_sort *sort, pn_record a, pn_record b);
 typedef struct {
   pn_reg line, number, begin;
   pn_reg size; // S32
-} pn_tile;
+} pn_sort_tile;
 
 // Tiles of `size` records are numbered line after line.
-pn_tile pn_nth_tile(const pn_sort *sort, int64_t size, pn_reg nth);
+pn_sort_tile pn_nth_tile(const pn_sort *sort, int64_t size, pn_reg nth);
 
 // One of several launches of a kernel that moves all records between the halves of a table.
 typedef struct {
   const pn_table *buffers;
   pn_reg from, to; // Where the block's line starts.
   pn_reg is_last;  // The records go to the results instead.
-  pn_tile tile;
-} pn_pass;
+  pn_sort_tile tile;
+} pn_sort_pass;
 
 pn_table pn_sort_buffers(const pn_sort *sort);
-pn_pass pn_begin_pass(const pn_sort *sort, const pn_sort_plan *plan, const pn_table *buffers,
-                      int pass, bool writes_results);
-void pn_pass_on(const pn_sort *sort, const pn_pass *pass, pn_reg position, pn_record record);
+pn_sort_pass pn_begin_pass(const pn_sort *sort, const pn_sort_plan *plan, const pn_table *buffers,
+                           int pass, bool writes_results);
+void pn_pass_on(const pn_sort *sort, const pn_sort_pass *pass, pn_reg position, pn_record record);

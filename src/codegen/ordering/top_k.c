@@ -96,7 +96,7 @@ void pn_thin_out(pn_sort *sort, const pn_top_k_plan *plan) {
   pn_begin_ordering_kernel(ordering, plan->threads, false);
   pn_kernel_builder *k = ordering->k;
 
-  pn_tile tile = pn_nth_tile(sort, plan->tile, pn_k_block(k));
+  pn_sort_tile tile = pn_nth_tile(sort, plan->tile, pn_k_block(k));
   pn_table records = pn_shared_table(ordering, sort->columns, capacity, true);
   pn_reg slot = pn_for_each_slot(ordering, tile.size);
   pn_store_record(ordering, &records, slot,

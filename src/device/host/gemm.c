@@ -185,10 +185,10 @@ static void multiply_stretch(const product *p, const room *r, const block *x, ma
   int64_t depth = pn_min(p->depth, p->routine->gemm.k - first),
           width = p->multiplier->panel_columns;
   pack_panels(p, r, moved(x->b, first, 0), depth, x->columns);
-  pn_tile tile = {.c_row_stride = sums.row_stride,
-                  .depth = (int)depth,
-                  .sign = p->routine->gemm.subtracts ? -1 : 1,
-                  .adds = adds};
+  pn_gemm_tile tile = {.c_row_stride = sums.row_stride,
+                       .depth = (int)depth,
+                       .sign = p->routine->gemm.subtracts ? -1 : 1,
+                       .adds = adds};
   for (int64_t top = 0; top < x->rows; top += BAND_ROWS) {
     int64_t rows = pn_min(BAND_ROWS, x->rows - top);
     matrix band = pack_band(p, r, moved(x->a, top, first), rows, depth);

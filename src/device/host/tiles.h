@@ -16,10 +16,10 @@ typedef struct {
   int rows, columns, depth; // At most PN_TILE_ROWS and a panel's columns.
   int sign;
   bool adds;
-} pn_tile;
+} pn_gemm_tile;
 
 typedef struct {
-  void (*multiply)(const pn_tile *tile);
+  void (*multiply)(const pn_gemm_tile *tile);
   int panel_columns;
 } pn_tile_multiplier;
 

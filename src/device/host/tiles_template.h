@@ -6,7 +6,8 @@
 
 typedef REAL vector __attribute__((vector_size(VECTOR_BYTES), aligned(REAL_BYTES)));
 
-FUNCTION __attribute__((noinline)) void VARIANT(store_edge)(const pn_tile *t, const REAL *sums) {
+FUNCTION __attribute__((noinline)) void VARIANT(store_edge)(const pn_gemm_tile *t,
+                                                            const REAL *sums) {
   for (int64_t i = 0; i < t->rows; i++) {
     REAL *c = (REAL *)t->c + i * t->c_row_stride;
     const REAL *row = sums + i * PANEL_VECTORS * LANES;
@@ -15,8 +16,8 @@ FUNCTION __attribute__((noinline)) void VARIANT(store_edge)(const pn_tile *t, co
 }
 
 // `rows` and `vectors` are constants that cover the tile. Extra rows repeat the last.
-FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_as)(const pn_tile *t, int rows,
-                                                                         int vectors) {
+FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_as)(const pn_gemm_tile *t,
+                                                                         int rows, int vectors) {
   vector sums[PN_TILE_ROWS][PANEL_VECTORS], edge[PN_TILE_ROWS][PANEL_VECTORS];
   const REAL *a[PN_TILE_ROWS];
 #pragma GCC unroll 6
@@ -51,7 +52,7 @@ FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_as)(const p
   if (!whole) VARIANT(store_edge)(t, (const REAL *)edge);
 }
 
-FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_rows)(const pn_tile *t,
+FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_rows)(const pn_gemm_tile *t,
                                                                            int vectors) {
   if (t->rows <= 2) {
     VARIANT(multiply_as)(t, 2, vectors);
@@ -62,7 +63,7 @@ FUNCTION inline __attribute__((always_inline)) void VARIANT(multiply_rows)(const
   }
 }
 
-FUNCTION void VARIANT(multiply)(const pn_tile *t) {
+FUNCTION void VARIANT(multiply)(const pn_gemm_tile *t) {
   if (t->columns <= LANES) {
     VARIANT(multiply_rows)(t, 1);
   } else if (PANEL_VECTORS == 2 || t->columns <= 2 * LANES) {

@@ -43,7 +43,7 @@ static pn_reg append(pn_kernel_builder *k, const pn_instruction *instruction) {
   while (k->listing.parts_due) {
     pn_listing_add(&k->listing, &(pn_instruction){.op = PN_I_PART, .type = instruction->type});
   }
-  if (pn_has_trait(instruction, PN_I_OPENS) || instruction->op == PN_I_END)
+  if (pn_instruction_has(instruction, PN_I_OPENS) || instruction->op == PN_I_END)
     k->straight_since = first;
   return first;
 }
@@ -58,7 +58,7 @@ pn_reg pn_k_emit(pn_kernel_builder *k, pn_instruction instruction) {
   pn_listing_check(&k->listing, &instruction);
   bool reads_constant_memory = instruction.op == PN_I_LOAD &&
                                pn_is_read_only(pn_array_of(k->listing.code.at, instruction.in[0]));
-  if (!pn_has_trait(&instruction, PN_I_PURE) && !reads_constant_memory)
+  if (!pn_instruction_has(&instruction, PN_I_PURE) && !reads_constant_memory)
     return append(k, &instruction);
   pn_reg *known = register_for(k, &k->numbered, &instruction, sizeof instruction);
   if (!pn_k_in_scope(k, *known)) *known = append(k, &instruction);
@@ -72,10 +72,10 @@ pn_reg pn_k_group(pn_kernel_builder *k, const pn_reg *items, int count) {
   return pn_k_emit(k, group);
 }
 
-pn_array pn_k_buffer(pn_kernel_builder *k, unsigned flags) {
+pn_kernel_array pn_k_buffer(pn_kernel_builder *k, unsigned flags) {
   pn_instruction buffer = {
       .op = PN_I_BUFFER, .variant = (uint8_t)flags, .value = k->parameter_count++};
-  return (pn_array){pn_k_emit(k, buffer)};
+  return (pn_kernel_array){pn_k_emit(k, buffer)};
 }
 
 pn_reg pn_k_scalar_parameter(pn_kernel_builder *k, pn_dtype type) {
@@ -83,15 +83,15 @@ pn_reg pn_k_scalar_parameter(pn_kernel_builder *k, pn_dtype type) {
       k, (pn_instruction){.op = PN_I_PARAMETER, .type = type, .value = k->parameter_count++});
 }
 
-pn_array pn_k_shared(pn_kernel_builder *k, int64_t bytes) {
-  return (pn_array){pn_k_emit(k, (pn_instruction){.op = PN_I_SHARED, .value = bytes})};
+pn_kernel_array pn_k_shared(pn_kernel_builder *k, int64_t bytes) {
+  return (pn_kernel_array){pn_k_emit(k, (pn_instruction){.op = PN_I_SHARED, .value = bytes})};
 }
 
-pn_array pn_k_private(pn_kernel_builder *k, int64_t bytes) {
-  return (pn_array){pn_k_emit(k, (pn_instruction){.op = PN_I_PRIVATE, .value = bytes})};
+pn_kernel_array pn_k_private(pn_kernel_builder *k, int64_t bytes) {
+  return (pn_kernel_array){pn_k_emit(k, (pn_instruction){.op = PN_I_PRIVATE, .value = bytes})};
 }
 
-pn_array pn_k_table(pn_kernel_builder *k, pn_bytes contents) {
+pn_kernel_array pn_k_table(pn_kernel_builder *k, pn_bytes contents) {
   pn_arena *arena = pn_k_arena(k);
   pn_reg *known = register_for(k, &k->tables, contents.data, contents.size);
   if (!*known) {
@@ -100,7 +100,7 @@ pn_array pn_k_table(pn_kernel_builder *k, pn_bytes contents) {
                                            .value = (int64_t)contents.size});
     PN_PUSH(arena, &k->table_contents, pn_arena_copy(arena, contents.data, contents.size, 1));
   }
-  return (pn_array){*known};
+  return (pn_kernel_array){*known};
 }
 
 pn_reg pn_k_bits(pn_kernel_builder *k, pn_dtype type, uint64_t bits) {

@@ -18,7 +18,7 @@ struct pn_kernel_builder {
   pn_reg straight_since; // The latest instruction at which control splits or joins.
 
   // Where waves are imitated.
-  pn_array exchanges[2];
+  pn_kernel_array exchanges[2];
   int exchange_count;
   pn_reg exchanged_at;
 };

@@ -12,7 +12,7 @@ static pn_reg own_lane(pn_kernel_builder *k) {
 static void exchange(pn_kernel_builder *k, pn_reg word, pn_reg first, int count, pn_reg *out) {
   enum { WORD_BYTES = 4, VECTOR_WORDS = 4 };
   int wave_size = k->target->wave_size, step = (int)pn_min(count, VECTOR_WORDS);
-  pn_array *array = &k->exchanges[k->exchange_count++ % 2];
+  pn_kernel_array *array = &k->exchanges[k->exchange_count++ % 2];
   if (!array->id) *array = pn_k_shared(k, WORD_BYTES * pn_round_up(k->block_threads, wave_size));
   if (k->exchanged_at < k->straight_since) pn_k_barrier(k);
   pn_dtype type = pn_k_type(k, word);

@@ -31,7 +31,7 @@ static fate *find_live(const pn_listing *listing) {
   fate *fates = marks.fates;
   for (pn_reg x = 1; x < count; x++) {
     pn_reg owner = listing->nesting.at[x].owner;
-    if (pn_has_trait(&listing->code.at[x], PN_I_EFFECT)) mark(&marks, x);
+    if (pn_instruction_has(&listing->code.at[x], PN_I_EFFECT)) mark(&marks, x);
     if (!owner || listing->code.at[x].op == PN_I_ELSE) continue;
     fates[x].next_piece = fates[owner].first_piece;
     fates[owner].first_piece = x;
@@ -104,7 +104,8 @@ const pn_kernel *pn_kernel_finish(pn_kernel_builder *k) {
         continue;
       for (int i = 0; i < PN_MOST_OPERANDS; i++) kept.in[i] = fates[kept.in[i]].renamed;
       if (kept.op == PN_I_VARIABLE) kept.place = 0;
-      if (pn_has_trait(&kept, PN_I_ARRAY) && kept.op != PN_I_BUFFER) place_array(k, kernel, &kept);
+      if (pn_instruction_has(&kept, PN_I_ARRAY) && kept.op != PN_I_BUFFER)
+        place_array(k, kernel, &kept);
       fates[x].renamed = next;
       kernel->code[next++] = kept;
     }

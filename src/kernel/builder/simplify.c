@@ -59,7 +59,7 @@ static pn_reg integer_with_constant(pn_kernel_builder *k, const pn_instruction *
 // (x op a) op b -> x op (a op b), for constants a and b.
 static pn_reg join_constants(pn_kernel_builder *k, const pn_instruction *instruction) {
   pn_instruction inner = pn_k_definition(k, instruction->in[0]);
-  if (!pn_has_trait(instruction, PN_I_ASSOCIATES) || inner.op != instruction->op) return 0;
+  if (!pn_instruction_has(instruction, PN_I_ASSOCIATES) || inner.op != instruction->op) return 0;
   if (!pn_k_is_constant(k, inner.in[1], NULL)) return 0;
   return pn_k_binary(k, inner.op, inner.in[0],
                      pn_k_binary(k, inner.op, inner.in[1], instruction->in[1]));
@@ -146,7 +146,7 @@ static void order_operands(const pn_kernel_builder *k, pn_reg in[2]) {
 
 pn_reg pn_k_compute(pn_kernel_builder *k, pn_instruction instruction) {
   pn_listing_check(&k->listing, &instruction);
-  if (pn_has_trait(&instruction, PN_I_COMMUTES)) order_operands(k, instruction.in);
+  if (pn_instruction_has(&instruction, PN_I_COMMUTES)) order_operands(k, instruction.in);
   pn_reg result = fold(k, &instruction);
   if (!result) result = simplify(k, &instruction);
   return result ? result : pn_k_emit(k, instruction);

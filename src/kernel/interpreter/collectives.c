@@ -111,7 +111,8 @@ pn_status pn_run_collective(const pn_wave_state *wave) {
   const pn_instruction *instruction = &wave->code[wave->at];
   uint64_t full = UINT64_MAX >> (PN_MOST_LANES - wave->lanes);
   // A matrix needs a full wave; otherwise the lanes past the end of the block may be missing.
-  uint64_t absent = (pn_has_trait(instruction, PN_I_PARTS) ? full : wave->everyone) & ~wave->mask;
+  uint64_t absent =
+      (pn_instruction_has(instruction, PN_I_PARTS) ? full : wave->everyone) & ~wave->mask;
   if (absent)
     return pn_wave_fault(wave, __builtin_ctzll(absent), "not every thread of the wave arrives");
   if (instruction->op == PN_I_LOAD_MATRICES) return pn_run_load_matrices(wave);

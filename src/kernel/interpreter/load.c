@@ -50,7 +50,7 @@ static lifetime *find_lifetimes(const pn_listing *listing) {
 
 static bool lives_in_frame(const pn_instruction *instruction) {
   if (instruction->op == PN_I_VARIABLE || instruction->op == PN_I_ADDRESS) return true;
-  return pn_has_trait(instruction, PN_I_VALUE) && instruction->op != PN_I_CONSTANT;
+  return pn_instruction_has(instruction, PN_I_VALUE) && instruction->op != PN_I_CONSTANT;
 }
 
 static size_t row_bytes(const pn_kernel *kernel) {
@@ -112,7 +112,7 @@ static void load(pn_arena *arena, void *context) {
   house_constants(program);
   house_registers(program, &listing);
   for (pn_reg x = 0; x < (pn_reg)kernel->count; x++) {
-    if (program->start == x && pn_has_trait(&kernel->code[x], PN_I_STATIC)) program->start++;
+    if (program->start == x && pn_instruction_has(&kernel->code[x], PN_I_STATIC)) program->start++;
     program->depth = (int)pn_max(program->depth, program->nesting[x].depth);
     program->has_barriers |= kernel->code[x].op == PN_I_BARRIER;
     program->has_copies |=

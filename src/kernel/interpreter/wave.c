@@ -162,7 +162,7 @@ static pn_status run_other(pn_wave_state *wave, const pn_instruction *instructio
   case PN_I_FOR:
   case PN_I_BREAK_IF:
   case PN_I_END: return run_control(wave, instruction->op);
-  default: return pn_has_trait(instruction, PN_I_WHOLE_WAVE) ? pn_run_collective(wave) : NULL;
+  default: return pn_instruction_has(instruction, PN_I_WHOLE_WAVE) ? pn_run_collective(wave) : NULL;
   }
   return NULL;
 }
@@ -171,8 +171,8 @@ pn_status pn_run_wave(pn_wave_state *wave) {
   pn_reg end = (pn_reg)wave->block->program->kernel->count;
   for (; wave->at < end; wave->at++) {
     const pn_instruction *instruction = &wave->code[wave->at];
-    PN_TRY(pn_has_trait(instruction, PN_I_ARITHMETIC) ? run_arithmetic(wave, instruction)
-                                                      : run_other(wave, instruction));
+    PN_TRY(pn_instruction_has(instruction, PN_I_ARITHMETIC) ? run_arithmetic(wave, instruction)
+                                                            : run_other(wave, instruction));
     if (instruction->op == PN_I_BARRIER) break;
   }
   return NULL;

@@ -107,7 +107,7 @@ const char *pn_scalar_statement(const pn_printer *printer) {
 // to all lanes, and a get reads the first. NULL for any other instruction.
 static const char *storage_statement(const pn_cpu_printer *p) {
   const pn_instruction *instruction = pn_printing(&p->base);
-  bool declares = pn_has_trait(instruction, PN_I_GLOBAL);
+  bool declares = pn_instruction_has(instruction, PN_I_GLOBAL);
   const pn_lane_facts *storage = pn_facts_of(p, declares ? p->base.at : instruction->in[0]);
   if (!storage->spread || !storage->loop) return NULL;
   int copies = pn_facts_of(p, storage->loop)->copies;
@@ -146,7 +146,7 @@ static void print_vectors(pn_cpu_printer *p) {
 void pn_print_cpu_instruction(pn_cpu_printer *p) {
   const pn_instruction *instruction = pn_printing(&p->base);
   const pn_lane_facts *facts = pn_facts_of(p, p->base.at);
-  bool in_lanes = facts->loop && !pn_has_trait(instruction, PN_I_GLOBAL);
+  bool in_lanes = facts->loop && !pn_instruction_has(instruction, PN_I_GLOBAL);
   if (instruction->op == PN_I_ADDRESS) {
     if (pn_facts_of(p, instruction->in[1])->spread == PN_VARYING) return;
   } else if (facts->loop == p->base.at) {

@@ -17,7 +17,7 @@ static const char *offset_type(const pn_instruction *array) {
 // The array that the instruction is, or that it reaches into.
 static const pn_instruction *array_in_use(const pn_printer *printer) {
   const pn_instruction *used = pn_printing(printer);
-  while (!pn_has_trait(used, PN_I_ARRAY)) used = &printer->kernel->code[used->in[0]];
+  while (!pn_instruction_has(used, PN_I_ARRAY)) used = &printer->kernel->code[used->in[0]];
   return used;
 }
 

@@ -7,13 +7,13 @@ typedef struct {
   pn_arena *arena;
   const pn_kernel *kernel;
   const pn_instruction *code;
-  pn_sequence order;
+  pn_instruction_order order;
   bool *movable; // It needs nothing that comes after the wait in its stretch.
   bool *placed;
 } sorter;
 
 static bool is_control(const pn_instruction *instruction) {
-  return pn_has_trait(instruction, PN_I_OPENS) || instruction->op == PN_I_BREAK_IF ||
+  return pn_instruction_has(instruction, PN_I_OPENS) || instruction->op == PN_I_BREAK_IF ||
          instruction->op == PN_I_END;
 }
 
@@ -49,8 +49,8 @@ static stretch survey(sorter *s, pn_reg start) {
     bool movable = instruction->op == PN_I_LOAD ? buffer_of(s, x) && !must_wait(s, x)
                    : instruction->op == PN_I_PART
                        ? s->movable[x - 1]
-                       : pn_has_trait(instruction, PN_I_PURE | PN_I_GLOBAL) &&
-                             !pn_has_trait(instruction, PN_I_WHOLE_WAVE);
+                       : pn_instruction_has(instruction, PN_I_PURE | PN_I_GLOBAL) &&
+                             !pn_instruction_has(instruction, PN_I_WHOLE_WAVE);
     for (int i = 0; i < PN_MOST_OPERANDS; i++) {
       movable &= instruction->in[i] < start || s->movable[instruction->in[i]];
     }
@@ -98,7 +98,7 @@ static bool waits_before_loop(sorter *s, pn_reg x) {
   return !first.waits || first.early_words < FEWEST_WORDS_IN_LOOP;
 }
 
-pn_sequence pn_order_for_head_start(pn_arena *arena, const pn_kernel *kernel) {
+pn_instruction_order pn_order_for_head_start(pn_arena *arena, const pn_kernel *kernel) {
   sorter s = {arena,
               kernel,
               kernel->code,
@@ -123,7 +123,7 @@ pn_sequence pn_order_for_head_start(pn_arena *arena, const pn_kernel *kernel) {
     place(&s, code.end);
     depth -= control->op == PN_I_END || control->op == PN_I_ELSE;
     if (depth < waited_at) waited_at = never;
-    depth += pn_has_trait(control, PN_I_OPENS);
+    depth += pn_instruction_has(control, PN_I_OPENS);
     start = code.end + 1;
   }
   if (waited_at == never) PN_PUSH(arena, &s.order, PN_WAIT_HERE);

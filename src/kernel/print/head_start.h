@@ -6,8 +6,8 @@
 
 enum { PN_WAIT_HERE = 0 };
 
-typedef PN_LIST(pn_reg) pn_sequence;
+typedef PN_LIST(pn_reg) pn_instruction_order;
 
 // The kernel's instructions, reordered for that, with PN_WAIT_HERE among them. Every thread passes
 // a wait, so that when this kernel has finished, so have all before it.
-pn_sequence pn_order_for_head_start(pn_arena *arena, const pn_kernel *kernel);
+pn_instruction_order pn_order_for_head_start(pn_arena *arena, const pn_kernel *kernel);

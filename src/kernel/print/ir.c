@@ -84,7 +84,7 @@ static const char *pattern_for(const pn_instruction *instruction) {
   case PN_I_PACK_HALVES:
   case PN_I_SQUARE_MMA:
   case PN_I_MMA: return "$R $o $m$A";
-  default: return pn_has_trait(instruction, PN_I_VALUE) ? "$R $o$V$A" : "$o$A";
+  default: return pn_instruction_has(instruction, PN_I_VALUE) ? "$R $o$V$A" : "$o$A";
   }
 }
 

@@ -22,7 +22,7 @@ static const pn_instruction *array_in_use(const pn_printer *printer) {
 
 static char register_class(const pn_instruction *code, const pn_instruction *definition) {
   if (definition->op == PN_I_ADDRESS) definition = &code[definition->in[0]];
-  if (pn_has_trait(definition, PN_I_ARRAY)) return definition->op == PN_I_SHARED ? 'r' : 'd';
+  if (pn_instruction_has(definition, PN_I_ARRAY)) return definition->op == PN_I_SHARED ? 'r' : 'd';
   return definition->type == PN_PRED ? 'p' : pn_is_wide(definition->type) ? 'd' : 'r';
 }
 
@@ -377,7 +377,7 @@ void pn_print_ptx(pn_text *out, const pn_kernel *kernel, const pn_target *target
   print_heading(&ptx.printer);
   if (ptx.capability >= HOPPER && !kernel->fills_chip)
     pn_print(out, "  griddepcontrol.launch_dependents;\n");
-  pn_sequence order = pn_order_for_head_start(out->arena, kernel);
+  pn_instruction_order order = pn_order_for_head_start(out->arena, kernel);
   for (int i = 0; i < order.count; i++) {
     ptx.printer.at = order.at[i];
     if (order.at[i] == PN_WAIT_HERE) {

@@ -3,7 +3,7 @@
 enum { DEPTH_BYTES = 32, ADDRESS_UNIT = 16 }; // Of one instruction, and of a descriptor's fields.
 
 static bool ends_stretch(const pn_instruction *instruction) {
-  return pn_has_trait(instruction, PN_I_EFFECT | PN_I_OPENS) || instruction->op == PN_I_END ||
+  return pn_instruction_has(instruction, PN_I_EFFECT | PN_I_OPENS) || instruction->op == PN_I_END ||
          instruction->op == PN_I_BREAK_IF;
 }
 

@@ -13,11 +13,11 @@ static shape transposed(shape s) { return s == BELOW ? ABOVE : s == ABOVE ? BELO
 // Each element is its position along `dimension` plus `offset`.
 typedef struct {
   int64_t dimension; // -1 if that is not so.
-  pn_wide offset;
+  pn_int128 offset;
 } ramp;
 
 static ramp ramp_of(const pn_value *x) {
-  pn_wide added;
+  pn_int128 added;
   if (x->type.dtype != PN_S32 && x->type.dtype != PN_S64) return (ramp){-1, 0};
   if (pn_defined_by(x, PN_OP_IOTA)) return (ramp){x->node->attributes.dimension, 0};
   if (pn_defined_by(x, PN_OP_BROADCAST)) {
@@ -58,7 +58,7 @@ static shape shape_of_condition(const pn_value *x, bool truth) {
   if (pn_min(left.dimension, right.dimension) != rows || left.dimension == right.dimension)
     return FULL;
   // With the row on the left, this compares row - column with `bound`.
-  pn_wide bound = right.offset - left.offset + (direction == PN_GT) - (direction == PN_LT);
+  pn_int128 bound = right.offset - left.offset + (direction == PN_GT) - (direction == PN_LT);
   bool at_least = direction == PN_GE || direction == PN_GT || direction == PN_EQ;
   bool at_most = direction == PN_LE || direction == PN_LT || direction == PN_EQ;
   shape s = (at_least && bound >= 0 ? 0 : ABOVE) | (at_most && bound <= 0 ? 0 : BELOW);

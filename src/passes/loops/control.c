@@ -9,7 +9,7 @@ static pn_values finish_copy(pn_draft *draft) {
 }
 
 static pn_values inline_region(pn_builder *builder, const pn_graph *region, pn_values arguments) {
-  pn_folding *folding = pn_folding_of(builder);
+  pn_fold_context *folding = pn_folding_of(builder);
   int depth = folding->depth;
   folding->depth = 0; // Regions nest only so deep, and theirs are not the calling rule's nodes.
   pn_values results = pn_values_kept(builder->arena, pn_inline(builder, region, arguments));
@@ -18,7 +18,7 @@ static pn_values inline_region(pn_builder *builder, const pn_graph *region, pn_v
 }
 
 static pn_values take_known_branch(pn_builder *builder, const pn_node_spec *spec) {
-  pn_wide index, last = spec->regions.count - 1;
+  pn_int128 index, last = spec->regions.count - 1;
   if (!pn_splat_integer(spec->operands.at[0], &index) && last) return PN_NO_MATCH;
   const pn_graph *branch = spec->regions.at[index < 0 || index > last ? last : index];
   return inline_region(builder, branch, pn_region_operands(spec));
@@ -78,18 +78,18 @@ static pn_values settle_operands(pn_builder *builder, const pn_node_spec *spec) 
 }
 
 // The constant that each trip adds to an integer carry; 0 if it does anything else.
-static pn_wide step_of(const pn_graph *body, int i) {
+static pn_int128 step_of(const pn_graph *body, int i) {
   const pn_value *carry = body->parameters.at[i];
   const pn_value *added = pn_other_operand(body->results.at[i], PN_OP_ADD, carry);
-  pn_wide step;
+  pn_int128 step;
   if (!added || !pn_is_integer(carry->type.dtype) || !pn_splat_integer(added, &step)) return 0;
-  pn_wide count = (pn_wide)1 << pn_dtypes[carry->type.dtype].bits;
+  pn_int128 count = (pn_int128)1 << pn_dtypes[carry->type.dtype].bits;
   return step >= count / 2 ? step - count : step;
 }
 
 // How many steps it takes for `counter direction limit` to fail, `distance` being limit - counter;
 // -1 if that takes wrapping around.
-static pn_wide steps_until_false(int64_t direction, pn_wide distance, pn_wide step) {
+static pn_int128 steps_until_false(int64_t direction, pn_int128 distance, pn_int128 step) {
   if (direction == PN_EQ) return !distance;
   if (direction == PN_NE) return distance % step ? -1 : distance / step;
   if (direction == PN_GT || direction == PN_GE) {
@@ -108,12 +108,12 @@ static int64_t count_trips(const pn_node_spec *spec) {
   if (!pn_defined_by(goes_on, PN_OP_COMPARE)) return -1;
   const pn_value *counter = pn_operand(goes_on, 0);
   if (counter->node || counter->position >= spec->result_count) return -1;
-  pn_wide first, limit, step = step_of(spec->regions.at[1], counter->position);
+  pn_int128 first, limit, step = step_of(spec->regions.at[1], counter->position);
   if (!step || !pn_splat_integer(spec->operands.at[counter->position], &first) ||
       !pn_splat_integer(pn_operand(goes_on, 1), &limit)) {
     return -1;
   }
-  pn_wide trips =
+  pn_int128 trips =
       steps_until_false(goes_on->node->attributes.compare.direction, limit - first, step);
   if (trips < 0 || trips > INT32_MAX) return -1;
   pn_range last = {first + trips * step, first + trips * step};
@@ -136,7 +136,7 @@ static pn_values repeat_at_most_once(pn_builder *builder, const pn_node_spec *sp
 }
 
 static pn_value *after_steps(pn_builder *builder, pn_value *initial, pn_value *trips,
-                             pn_wide step) {
+                             pn_int128 step) {
   pn_value *steps = pn_convert(builder, trips, initial->type.dtype);
   pn_value *distance = pn_with_integer(builder, PN_OP_MULTIPLY, steps, step < 0 ? -step : step);
   return pn_binary(builder, step < 0 ? PN_OP_SUBTRACT : PN_OP_ADD, initial,

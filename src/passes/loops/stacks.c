@@ -118,7 +118,7 @@ static pn_value *in_stack_order(pn_builder *builder, const pn_trips *trips, pn_v
 
 pn_stacker pn_stack_up_to(pn_builder *outer, const pn_trips *trips, pn_dependence limit) {
   const pn_graph *body = trips->body;
-  pn_location location = outer->location;
+  pn_source_location location = outer->location;
   pn_stacker stacker = {trips, pn_sweep_begin(outer, body, trips->loop->operands),
                         PN_NEW_ARRAY(outer->arena, pn_value *, body->value_count)};
   pn_value *positions = pn_iota(outer, (pn_type){PN_S32, PN_INTS(trips->trips)}, 0);

@@ -10,7 +10,8 @@ enum {
 };
 
 // Finds `index` as `offset + sign * trip`. Its sums may wrap around, since it has 32 bits or more.
-static bool follows_trip(const pn_trips *trips, const pn_value *index, int *sign, pn_wide *offset) {
+static bool follows_trip(const pn_trips *trips, const pn_value *index, int *sign,
+                         pn_int128 *offset) {
   const pn_value *trip = trips->body->parameters.at[trips->loop->operands.count];
   *sign = 1;
   *offset = 0;
@@ -18,7 +19,7 @@ static bool follows_trip(const pn_trips *trips, const pn_value *index, int *sign
   for (int step = 0; step < LONGEST_INDEX && index->node; step++) {
     if (pn_defined_by(index, PN_OP_CONVERT)) return pn_operand(index, 0) == trip;
     bool subtracts = pn_defined_by(index, PN_OP_SUBTRACT);
-    pn_wide constant;
+    pn_int128 constant;
     if (!subtracts && !pn_defined_by(index, PN_OP_ADD)) return false;
     if (!pn_splat_integer(pn_operand(index, !subtracts), &constant)) return false;
     *offset += *sign * constant;
@@ -38,9 +39,9 @@ static bool find_track(const pn_trips *trips, const pn_value *whole, const pn_va
     along = d;
   }
   int sign;
-  pn_wide first;
+  pn_int128 first;
   if (along < 0 || !follows_trip(trips, starts.at[along], &sign, &first)) return false;
-  pn_wide lowest = sign > 0 ? first : first - (trips->trips - 1);
+  pn_int128 lowest = sign > 0 ? first : first - (trips->trips - 1);
   *track = (pn_track){along, (int64_t)lowest, sign < 0};
   return lowest >= 0 && lowest + trips->trips <= pn_min(pn_dim(whole, along), INT32_MAX);
 }

@@ -173,7 +173,7 @@ pn_values pn_apply_region(pn_builder *builder, const pn_graph *region, pn_values
   application self = {builder, arguments.at[0]->type.dims, {.arena = arena}, MOST_UNROLLED_OPS};
   pn_values *scalars = PN_NEW_ARRAY(arena, pn_values, arguments.count);
   for (int i = 0; i < arguments.count; i++) scalars[i] = pn_values_part(arguments, i, 1);
-  pn_location caller = builder->location;
+  pn_source_location caller = builder->location;
   element_table table = apply_graph(&self, region, scalars);
   builder->location = caller;
   pn_value_list results = {0};

@@ -26,7 +26,7 @@ static pn_value *join_pieces(pn_builder *builder, pn_value *pieces, pn_type type
   for (int64_t i = 0; i < pn_dim(pieces, last); i++) {
     pn_value *piece = pn_reshape(builder, pn_slice_along(builder, pieces, last, i, 1), type.dims);
     piece = pn_convert(builder, piece, type.dtype);
-    piece = pn_with_integer(builder, PN_OP_SHIFT_LEFT, piece, (pn_wide)i * bits);
+    piece = pn_with_integer(builder, PN_OP_SHIFT_LEFT, piece, (pn_int128)i * bits);
     words = pn_binary(builder, PN_OP_OR, words, piece);
   }
   return words;

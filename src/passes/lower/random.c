@@ -136,7 +136,7 @@ static pn_values lower_rng_bit_generator(pn_builder *builder, const pn_node_spec
   pn_dtype bits = pn_unsigned_of_width(pn_dtypes[type.dtype].bits);
   if (bits == PN_DTYPE_COUNT) pn_refuse(builder, spec, "the result's width must be a power of two");
   pn_value *state[3]; // In a state of two words, the key is also the counter's upper word.
-  for (int i = 0; i < 3; i++) state[i] = pn_element(builder, given, i % size);
+  for (int i = 0; i < 3; i++) state[i] = pn_scalar_at(builder, given, i % size);
   pn_value *words = spec->attributes.algorithm == PN_RNG_THREE_FRY
                         ? threefry_words(builder, state, type.dims, bits == PN_U64)
                         : philox_words(builder, state, type.dims, bits == PN_U64);

@@ -15,9 +15,9 @@ static pn_value *constant_to_the_right(pn_builder *builder, const pn_node_spec *
 }
 
 static bool is_all_ones(const pn_value *value) {
-  pn_wide number;
+  pn_int128 number;
   return pn_splat_integer(value, &number) &&
-         !(~number & (((pn_wide)1 << pn_dtypes[value->type.dtype].bits) - 1));
+         !(~number & (((pn_int128)1 << pn_dtypes[value->type.dtype].bits) - 1));
 }
 
 // Whether `x op value` is always x. A float's x + 0 is not, since it turns -0 into 0.
@@ -62,7 +62,7 @@ static pn_value *trivial_operand(pn_builder *builder, const pn_node_spec *spec) 
 // (x + a) + b -> x + (a + b), and x - a -> x + -a, for integers: a counter's step is one constant.
 static pn_value *gather_offsets(pn_builder *builder, const pn_node_spec *spec) {
   pn_value *x = spec->operands.at[0];
-  pn_wide outer, inner;
+  pn_int128 outer, inner;
   if (!pn_is_integer(x->type.dtype) || !pn_splat_integer(spec->operands.at[1], &outer)) return NULL;
   if (spec->op == PN_OP_SUBTRACT) return pn_with_integer(builder, PN_OP_ADD, x, -outer);
   if (pn_defined_by(x, PN_OP_ADD) && pn_splat_integer(pn_operand(x, 1), &inner)) {
@@ -137,7 +137,7 @@ static pn_value *simplify_select(pn_builder *builder, const pn_node_spec *spec) 
   pn_value *condition = spec->operands.at[0];
   pn_value *yes = arm_of(spec->operands.at[1], condition, 1);
   pn_value *no = arm_of(spec->operands.at[2], condition, 2);
-  pn_wide known;
+  pn_int128 known;
   if (pn_splat_integer(condition, &known)) return known ? yes : no;
   if (yes == no) return yes;
   bool changed = yes != spec->operands.at[1] || no != spec->operands.at[2];

@@ -17,7 +17,7 @@ static bool holds(int64_t direction, bool less, bool equal) {
   }
 }
 
-static bool shift_integer(pn_op op, pn_wide a, pn_wide distance, int bits, pn_wide *out) {
+static bool shift_integer(pn_op op, pn_int128 a, pn_int128 distance, int bits, pn_int128 *out) {
   if (distance < 0 || distance >= bits) return false;
   int unused = 64 - bits;
   uint64_t top = (uint64_t)a << unused;
@@ -27,7 +27,7 @@ static bool shift_integer(pn_op op, pn_wide a, pn_wide distance, int bits, pn_wi
   return true;
 }
 
-static bool compute_integer(pn_op op, pn_dtype dtype, pn_wide a, pn_wide b, pn_wide *out) {
+static bool compute_integer(pn_op op, pn_dtype dtype, pn_int128 a, pn_int128 b, pn_int128 *out) {
   switch (op) {
   case PN_OP_NOT: *out = ~a; return true;
   case PN_OP_NEGATE: *out = -a; return true;
@@ -35,7 +35,7 @@ static bool compute_integer(pn_op op, pn_dtype dtype, pn_wide a, pn_wide b, pn_w
   case PN_OP_SIGN: *out = (a > 0) - (a < 0); return true;
   case PN_OP_ADD: *out = dtype == PN_PRED ? a | b : a + b; return true;
   case PN_OP_SUBTRACT: *out = a - b; return true;
-  case PN_OP_MULTIPLY: *out = (pn_wide)(uint64_t)a * (int64_t)b; return true;
+  case PN_OP_MULTIPLY: *out = (pn_int128)(uint64_t)a * (int64_t)b; return true;
   case PN_OP_DIVIDE: *out = b > 0 ? a / b : 0; return b > 0;
   case PN_OP_REMAINDER: *out = b > 0 ? a % b : 0; return b > 0;
   case PN_OP_MAXIMUM: *out = a > b ? a : b; return true;
@@ -55,7 +55,7 @@ static pn_value *last_operand(const pn_node_spec *spec) {
 }
 
 static pn_value *fold_integers(pn_builder *builder, const pn_node_spec *spec) {
-  pn_wide a, b, result = 0;
+  pn_int128 a, b, result = 0;
   if (!pn_splat_integer(spec->operands.at[0], &a) || !pn_splat_integer(last_operand(spec), &b) ||
       !compute_integer(spec->op, spec->types[0].dtype, a, b, &result)) {
     return NULL;
@@ -93,7 +93,7 @@ static pn_value *converted(pn_builder *builder, pn_type type, double number) {
   if (type.dtype == PN_PRED) return pn_integer(builder, type, number != 0);
   if (pn_is_integer(type.dtype)) {
     if (fabs(number) > 0x1p53) return NULL;
-    pn_range value = {(pn_wide)number, (pn_wide)number};
+    pn_range value = {(pn_int128)number, (pn_int128)number};
     if (!pn_range_within(value, pn_dtype_range(type.dtype))) return NULL;
     return pn_integer(builder, type, value.low);
   }
@@ -113,10 +113,10 @@ static pn_value *fold_floats(pn_builder *builder, const pn_node_spec *spec) {
 }
 
 static pn_value *convert_integer(pn_builder *builder, const pn_node_spec *spec) {
-  pn_wide number;
+  pn_int128 number;
   if (!pn_splat_integer(spec->operands.at[0], &number)) return NULL;
   if (pn_is_integer(spec->types[0].dtype)) return pn_integer(builder, spec->types[0], number);
-  bool fits_double = (pn_wide)(double)number == number;
+  bool fits_double = (pn_int128)(double)number == number;
   return fits_double ? converted(builder, spec->types[0], (double)number) : NULL;
 }
 

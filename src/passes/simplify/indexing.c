@@ -24,7 +24,7 @@ bool pn_constant_starts(pn_arena *arena, const pn_value *x, pn_ints sizes, pn_va
                         pn_ints *out) {
   pn_int_list clamped = {0};
   for (int d = 0; d < sizes.count; d++) {
-    pn_wide start, last = pn_dim(x, d) - sizes.at[d];
+    pn_int128 start, last = pn_dim(x, d) - sizes.at[d];
     if (!pn_splat_integer(starts.at[d], &start) && last) return false;
     PN_PUSH(arena, &clamped, (int64_t)(start < 0 ? 0 : start > last ? last : start));
   }
@@ -90,7 +90,7 @@ static pn_values single_index(pn_builder *builder, pn_value *indices, const pn_i
   for (int d = 0; d < rank; d++) {
     int component = pn_ints_find(how->start_dims, d);
     starts[d] = component < 0 ? pn_integer(builder, (pn_type){.dtype = indices->type.dtype}, 0)
-                              : pn_element(builder, indices, component);
+                              : pn_scalar_at(builder, indices, component);
   }
   return (pn_values){starts, rank};
 }
@@ -124,7 +124,7 @@ static pn_value *window_fits(pn_builder *builder, const pn_value *x, pn_values s
     pn_range known = pn_range_of(builder, start), allowed = {0, pn_dim(x, d) - sizes.at[d]};
     if (pn_range_within(known, allowed)) continue;
     if (sizes.at[d] > 1) return NULL;
-    pn_wide last = known.high < allowed.high ? known.high : allowed.high;
+    pn_int128 last = known.high < allowed.high ? known.high : allowed.high;
     pn_value *above = pn_compare(builder, PN_GE, start, pn_integer(builder, start->type, 0));
     pn_value *below = pn_compare(builder, PN_LE, start, pn_integer(builder, start->type, last));
     fits = pn_binary(builder, PN_OP_AND, fits, pn_binary(builder, PN_OP_AND, above, below));

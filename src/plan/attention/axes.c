@@ -83,8 +83,8 @@ pn_on_axes pn_origin_of(pn_index_space *space, pn_on_axes array, pn_conversions 
   return array;
 }
 
-pn_value *pn_spread(pn_builder *builder, pn_value *x, const pn_index *flat, pn_ints axes,
-                    pn_ints dims) {
+pn_value *pn_spread_to_axes(pn_builder *builder, pn_value *x, const pn_index *flat, pn_ints axes,
+                            pn_ints dims) {
   pn_ints own = pn_axes_in(builder->arena, flat);
   int64_t sizes[PN_MOST_AXES], places[PN_MOST_AXES];
   for (int i = 0; i < own.count; i++) {
@@ -104,6 +104,6 @@ pn_ints pn_axis_sizes(pn_arena *arena, const pn_index *flat, pn_ints axes) {
 pn_value *pn_spread_over(pn_builder *builder, pn_value *x, const pn_index *from, const pn_index *to,
                          pn_dtype dtype) {
   pn_ints axes = pn_axes_in(builder->arena, to);
-  x = pn_spread(builder, x, from, axes, pn_axis_sizes(builder->arena, to, axes));
+  x = pn_spread_to_axes(builder, x, from, axes, pn_axis_sizes(builder->arena, to, axes));
   return pn_convert(builder, x, dtype);
 }

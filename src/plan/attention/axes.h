@@ -52,5 +52,5 @@ pn_value *pn_spread_over(pn_builder *builder, pn_value *x, const pn_index *from,
                          pn_dtype dtype);
 
 // `x`, which is laid out as `flat`, with one dimension for each of `axes`.
-pn_value *pn_spread(pn_builder *builder, pn_value *x, const pn_index *flat, pn_ints axes,
-                    pn_ints dims);
+pn_value *pn_spread_to_axes(pn_builder *builder, pn_value *x, const pn_index *flat, pn_ints axes,
+                            pn_ints dims);

@@ -39,8 +39,8 @@ pn_value *pn_side_value(const pn_rebuilding *to, const pn_input *input) {
 static pn_value *side_operand(const building *b, const pn_input *input) {
   pn_value *x = pn_side_value(b->to, input);
   if (input == b->group->mask && !b->group->mask_keeps) x = pn_unary(b->builder, PN_OP_NOT, x);
-  return pn_spread(b->builder, x, input->side.flat, b->axes,
-                   pn_axis_sizes(b->builder->arena, input->side.flat, b->axes));
+  return pn_spread_to_axes(b->builder, x, input->side.flat, b->axes,
+                           pn_axis_sizes(b->builder->arena, input->side.flat, b->axes));
 }
 
 // Pads the end of each dimension to a multiple of its unit.
@@ -66,7 +66,7 @@ static pn_value *matrix_operand(const building *b, pn_on_axes matrix, int axis, 
   int last = axes.count - 1;
   pn_ints dims = pn_axis_sizes(arena, matrix.flat, (pn_ints){axes.at, last - 1});
   dims = pn_ints_joined(arena, dims, PN_INTS(b->group->sizes[axis], width));
-  x = pn_spread(builder, pn_convert(builder, x, dtype), matrix.flat, axes, dims);
+  x = pn_spread_to_axes(builder, pn_convert(builder, x, dtype), matrix.flat, axes, dims);
   pn_ints units = pn_ints_filled(arena, axes.count, 1);
   return pad_to_units(builder, x,
                       pn_ints_replaced(arena, units, last, PN_CHUNK_BYTES / pn_dtype_bytes(dtype)));

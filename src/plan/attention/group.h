@@ -117,8 +117,8 @@ static inline bool pn_is_normaliser(const pn_attention_group *group, const pn_in
 
 // find.c
 
-typedef PN_LIST(pn_attention_group *) pn_groups;
-pn_groups pn_find_groups(pn_planner *planner, const pn_graph *graph);
+typedef PN_LIST(pn_attention_group *) pn_attention_groups;
+pn_attention_groups pn_find_groups(pn_planner *planner, const pn_graph *graph);
 
 // algebra.c
 

@@ -13,7 +13,7 @@ pn_schedules pn_cpu_schedules(pn_arena *arena, const pn_target *target, const pn
 // A trip `waits` if it needs the one before, or has a loop of its own.
 int pn_vectors_abreast(const pn_schedule *schedule, int64_t trips, double instructions, bool waits);
 
-pn_sweep_axes pn_cpu_axes_of(const pn_sweep *sweep, const pn_schedule *schedule);
+pn_sweep_axes pn_cpu_axes_of(const pn_kernel_sweep *sweep, const pn_schedule *schedule);
 
 // Completes pn_describe_work.
 bool pn_describe_cpu_work(const pn_target *target, const pn_fusion *fusion,

@@ -57,7 +57,7 @@ int pn_vectors_abreast(const pn_schedule *schedule, int64_t trips, double instru
   return trips > 1 ? vectors : 0;
 }
 
-pn_sweep_axes pn_cpu_axes_of(const pn_sweep *sweep, const pn_schedule *schedule) {
+pn_sweep_axes pn_cpu_axes_of(const pn_kernel_sweep *sweep, const pn_schedule *schedule) {
   int64_t parts = sweep->whole ? 1 : schedule->splits;
   pn_sweep_axes axes = {
       {sweep->outer, 1, sweep->outer, 1, 1, 1, 1, 0},

@@ -31,7 +31,7 @@ typedef struct {
   int width;     // Of a vector, in lanes.
   double cycles; // Of one block.
   // Of the current sweep.
-  const pn_sweep *sweep;
+  const pn_kernel_sweep *sweep;
   pn_axis axes[LOOPS];
   int lanes_loop;      // LOOPS if there is none.
   double steps[LOOPS]; // How often a block runs each loop's body.
@@ -196,7 +196,7 @@ static void count_lines(tally *t, const pn_sweep_access *use) {
 
 static void count_access(tally *t, const pn_sweep_access *use) {
   const pn_placed_access *access = use->access;
-  pn_home home =
+  pn_local_home home =
       use->local ? pn_home_of(t->target, t->fusion, use->local, t->schedule) : PN_HOME_GLOBAL;
   bool global = home == PN_HOME_GLOBAL || (access->written && use->local && use->local->exported);
   if (!global && home == PN_HOME_REGISTERS) return;
@@ -246,7 +246,7 @@ static double arithmetic(const tally *t, double instructions) {
   return pn_blend(least, alone / t->abreast / (1 + window / fmax(instructions * t->abreast, 1)));
 }
 
-static bool count_sweep(tally *t, const pn_sweep *sweep) {
+static bool count_sweep(tally *t, const pn_kernel_sweep *sweep) {
   pn_sweep_axes axes = pn_cpu_axes_of(sweep, t->schedule);
   double before = t->cycles, waiting = 0;
   t->sweep = sweep;

@@ -22,7 +22,7 @@ bool pn_remaining_digits(pn_arena *arena, int64_t count, pn_ints factors, pn_int
     }
     int64_t stride = next < 0 ? count : strides.at[next];
     if (stride < covered || stride % covered) return false;
-    if (stride > covered) PN_PUSH(arena, out, (pn_digit){covered, stride / covered});
+    if (stride > covered) PN_PUSH(arena, out, (pn_flat_digit){covered, stride / covered});
     if (next < 0) return true;
     done |= pn_bit(next);
     if (__builtin_mul_overflow(stride, factors.at[next], &covered)) return false;
@@ -80,8 +80,9 @@ static bool cut_fields(pn_arena *arena, pn_digits fields, int64_t boundary, pn_d
   PN_EACH (field, fields) {
     int64_t end = field->stride * field->size, cut = pn_clamp(boundary, field->stride, end);
     if (cut % field->stride || end % cut) return false;
-    if (cut > field->stride) PN_PUSH(arena, below, (pn_digit){field->stride, cut / field->stride});
-    if (cut < end) PN_PUSH(arena, above, (pn_digit){cut, end / cut});
+    if (cut > field->stride)
+      PN_PUSH(arena, below, (pn_flat_digit){field->stride, cut / field->stride});
+    if (cut < end) PN_PUSH(arena, above, (pn_flat_digit){cut, end / cut});
   }
   return true;
 }

@@ -167,7 +167,7 @@ bool pn_can_overwrite(const pn_part *part, const pn_tensor *input, const pn_tens
   if (local->rewritten || writer->task->kind != PN_TASK_MAP || writer->task->disjoint) return false;
   if (pn_ints_find(writer->strides, 0) >= 0) return false;
   // No second thread may need an element after the thread that owns it has overwritten it.
-  const pn_sweep *writing = &fusion->sweeps.at[local->sweep];
+  const pn_kernel_sweep *writing = &fusion->sweeps.at[local->sweep];
   if (writing->whole && part->schedule.splits > 1) return false;
   if (writer->inner < part->schedule.lanes) return false;
   PN_EACH (sweep, fusion->sweeps) {

@@ -42,7 +42,7 @@ static int level_of(const pn_fusion *fusion, const pn_placed_task *placed, bool 
     if (!local) continue;
     if (access->written) level = pn_max(level, local->read_level + 1);
     if (!local->write_level) continue;
-    const pn_sweep *written_in = &fusion->sweeps.at[local->sweep];
+    const pn_kernel_sweep *written_in = &fusion->sweeps.at[local->sweep];
     bool follows = local->aligned && !local->rewritten && !local->writer->folding &&
                    local->writer->task->kind == PN_TASK_MAP && placed->outer == 1 &&
                    written_in->inner == placed->inner && written_in->whole == whole;
@@ -53,11 +53,11 @@ static int level_of(const pn_fusion *fusion, const pn_placed_task *placed, bool 
 }
 
 // Sweeps stay sorted by level, so inserting one moves those after it.
-static int find_sweep(pn_arena *arena, pn_fusion *fusion, pn_sweep wanted) {
+static int find_sweep(pn_arena *arena, pn_fusion *fusion, pn_kernel_sweep wanted) {
   int at = fusion->sweeps.count;
   while (at && fusion->sweeps.at[at - 1].level > wanted.level) at--;
   for (int s = at - 1; s >= 0 && fusion->sweeps.at[s].level == wanted.level; s--) {
-    const pn_sweep *sweep = &fusion->sweeps.at[s];
+    const pn_kernel_sweep *sweep = &fusion->sweeps.at[s];
     if (sweep->outer == wanted.outer && sweep->inner == wanted.inner &&
         sweep->whole == wanted.whole) {
       return s;
@@ -73,9 +73,9 @@ static int find_sweep(pn_arena *arena, pn_fusion *fusion, pn_sweep wanted) {
 }
 
 static void join_sweep(pn_arena *arena, pn_fusion *fusion, const pn_placed_task *placed,
-                       pn_sweep wanted) {
+                       pn_kernel_sweep wanted) {
   int s = find_sweep(arena, fusion, wanted);
-  pn_sweep *sweep = &fusion->sweeps.at[s];
+  pn_kernel_sweep *sweep = &fusion->sweeps.at[s];
   PN_PUSH(arena, &sweep->tasks, placed);
   sweep->folds |= placed->folding != PN_FOLDS_NOTHING;
   PN_EACH (access, placed->accesses) {
@@ -107,12 +107,12 @@ static void sort_into_sweeps(pn_arena *arena, pn_fusion *fusion, const bool *who
     bool is_bracket = !pn_task_fuses(placed->task), is_whole = whole[t] && fusion->splittable;
     int level = is_bracket ? top + 1 : level_of(fusion, placed, is_whole, floor);
     join_sweep(arena, fusion, placed,
-               (pn_sweep){.level = level,
-                          .outer = placed->outer,
-                          .inner = placed->inner,
-                          .whole = is_whole,
-                          .trips = trips[depth],
-                          .open_loops = open_loops[depth]});
+               (pn_kernel_sweep){.level = level,
+                                 .outer = placed->outer,
+                                 .inner = placed->inner,
+                                 .whole = is_whole,
+                                 .trips = trips[depth],
+                                 .open_loops = open_loops[depth]});
     top = (int)pn_max(top, level);
     if (!is_bracket) continue;
     floor = level + 1;
@@ -127,12 +127,13 @@ static void sort_into_sweeps(pn_arena *arena, pn_fusion *fusion, const bool *who
 }
 
 typedef struct {
-  const pn_sweep *sweep; // The last that touched the tensor.
+  const pn_kernel_sweep *sweep; // The last that touched the tensor.
   const pn_index *index;
   double bytes;
 } tensor_history;
 
-static double distinct_bytes(const pn_fusion *fusion, const pn_sweep *sweep, pn_sweep_access use) {
+static double distinct_bytes(const pn_fusion *fusion, const pn_kernel_sweep *sweep,
+                             pn_sweep_access use) {
   const int64_t extents[] = {sweep->outer, sweep->inner, use.task->unrolled, fusion->slices};
   double count = (double)use.access->fold_count * fmax(sweep->trips, 1);
   for (int v = 0; v <= PN_FIRST_FACTOR; v++) {
@@ -143,8 +144,8 @@ static double distinct_bytes(const pn_fusion *fusion, const pn_sweep *sweep, pn_
          pn_dtype_bytes(use.access->tensor->dtype);
 }
 
-static void add_sweep_access(pn_arena *arena, pn_arena *scratch, pn_fusion *fusion, pn_sweep *sweep,
-                             pn_sweep_access use, pn_map *seen) {
+static void add_sweep_access(pn_arena *arena, pn_arena *scratch, pn_fusion *fusion,
+                             pn_kernel_sweep *sweep, pn_sweep_access use, pn_map *seen) {
   const pn_placed_access *access = use.access;
   int key[] = {access->tensor->id, access->written, access->index->id};
   void **last_sweep = pn_map_slot(scratch, seen, key, sizeof key);
@@ -169,7 +170,7 @@ static void add_sweep_access(pn_arena *arena, pn_arena *scratch, pn_fusion *fusi
   if (access->tensor->cold) fusion->cold_bytes += fresh;
 }
 
-static void count_operations(pn_arena *arena, pn_sweep *sweep, const pn_placed_task *placed,
+static void count_operations(pn_arena *arena, pn_kernel_sweep *sweep, const pn_placed_task *placed,
                              pn_map *counted) {
   uint64_t last_factor =
       placed->factors.count ? pn_bit(pn_min(PN_FIRST_FACTOR + placed->factors.count - 1, 63)) : 0;
@@ -191,8 +192,8 @@ static void count_operations(pn_arena *arena, pn_sweep *sweep, const pn_placed_t
   }
 }
 
-static void survey_sweep(pn_arena *arena, pn_arena *scratch, pn_fusion *fusion, pn_sweep *sweep,
-                         pn_map *seen) {
+static void survey_sweep(pn_arena *arena, pn_arena *scratch, pn_fusion *fusion,
+                         pn_kernel_sweep *sweep, pn_map *seen) {
   pn_map counted = {0};
   PN_EACH (placed, sweep->tasks) {
     count_operations(scratch, sweep, *placed, &counted);

@@ -95,7 +95,7 @@ static bool can_hold(const assigner *a, const life *host, const life *guest) {
   if (tensor->offloaded || guest->tensor->offloaded) return false;
   if (tensor->kind == PN_TENSOR_TEMPORARY) return true;
   return tensor->kind == PN_TENSOR_RESULT && !guest->needs_scratch &&
-         a->planner->plan->module->result_memories[tensor->index] == PN_MEMORY_DEVICE;
+         a->planner->plan->module->result_memories[tensor->index] == PN_IN_DEVICE;
 }
 
 typedef struct {

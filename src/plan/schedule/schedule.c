@@ -40,7 +40,7 @@ static pn_axis deal(int64_t extent, int64_t parts, int lanes, int vector, int un
                    lanes,  .spacing = 0};
 }
 
-pn_sweep_axes pn_axes_of(const pn_target *target, const pn_sweep *sweep,
+pn_sweep_axes pn_axes_of(const pn_target *target, const pn_kernel_sweep *sweep,
                          const pn_schedule *schedule) {
   if (!pn_is_gpu(target)) return pn_cpu_axes_of(sweep, schedule);
   int lanes = schedule->lanes, vector = schedule->vector, unroll = schedule->unroll;
@@ -68,8 +68,8 @@ pn_sweep_axes pn_axes_of(const pn_target *target, const pn_sweep *sweep,
   return axes;
 }
 
-pn_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_local *local,
-                   const pn_schedule *schedule) {
+pn_local_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_local *local,
+                         const pn_schedule *schedule) {
   if (local->rewritten && local->exported) return PN_HOME_GLOBAL;
   if (!local->read && !local->rewritten) return PN_HOME_REGISTERS;
   if (local->aligned) {
@@ -86,7 +86,7 @@ pn_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_lo
 int64_t pn_partial_count(const pn_fusion *fusion, const pn_placed_task *placed,
                          const pn_schedule *schedule) {
   if (!placed->folding) return 1;
-  const pn_sweep *sweep =
+  const pn_kernel_sweep *sweep =
       &fusion->sweeps.at[pn_find_local(fusion, pn_task_output(placed->task, 0))->sweep];
   int64_t splits = sweep->whole || placed->folding == PN_FOLDS_SLICES ? 1 : schedule->splits;
   if (placed->folding == PN_FOLDS_WITHIN_SLICE) return splits;

@@ -22,7 +22,7 @@ typedef struct {
   double waves;                     // In the whole grid.
   double held_registers, most_live; // Between sweeps, and within one.
   // Of the current sweep.
-  const pn_sweep *sweep;
+  const pn_kernel_sweep *sweep;
   pn_sweep_axes axes;
   double batches;
 } tally;
@@ -147,7 +147,8 @@ static void count_accesses(tally *t) {
   PN_EACH (use, t->sweep->accesses) {
     const pn_local *local = use->local;
     bool written = use->access->written;
-    pn_home home = local ? pn_home_of(t->target, t->fusion, local, t->schedule) : PN_HOME_GLOBAL;
+    pn_local_home home =
+        local ? pn_home_of(t->target, t->fusion, local, t->schedule) : PN_HOME_GLOBAL;
     bool global = home == PN_HOME_GLOBAL || (written && local && local->exported);
     if (!global && home == PN_HOME_REGISTERS) continue;
     pn_coalescing cost = coalesce(t, use);
@@ -213,7 +214,7 @@ static bool count_folding(tally *t, const pn_placed_task *placed, double copies)
   return true;
 }
 
-static bool count_sweep(tally *t, const pn_sweep *sweep) {
+static bool count_sweep(tally *t, const pn_kernel_sweep *sweep) {
   const double loop_instructions = 4;
   pn_kernel_work *work = t->work;
   t->sweep = sweep;

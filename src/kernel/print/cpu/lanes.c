@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct {
-  pn_lanes lanes;
+  pn_lane_analysis lanes;
   const pn_instruction *code;
   pn_lane_facts *facts;
   pn_reg count;
@@ -34,7 +34,7 @@ uint64_t pn_digit_divisor(const pn_instruction *code, pn_reg x) {
   }
 }
 
-pn_reg pn_cut_operand(const pn_lanes *lanes, pn_reg cut) {
+pn_reg pn_cut_operand(const pn_lane_analysis *lanes, pn_reg cut) {
   const pn_reg *in = lanes->kernel->code[cut].in;
   return in[lanes->facts[in[0]].spread != PN_LINEAR];
 }
@@ -97,7 +97,7 @@ static void check_storage(analysis *a, pn_arena *arena) {
 static void find_indices(analysis *a) {
   for (pn_reg x = a->count - 1; x; x--) {
     const pn_instruction *instruction = &a->code[x];
-    bool passes = a->facts[x].indexes && pn_has_trait(instruction, PN_I_ARITHMETIC);
+    bool passes = a->facts[x].indexes && pn_instruction_has(instruction, PN_I_ARITHMETIC);
     for (int i = 0; i < PN_MOST_OPERANDS && (passes || instruction->op == PN_I_ADDRESS); i++)
       a->facts[instruction->in[i]].indexes = true;
   }
@@ -158,7 +158,7 @@ static void raise_flag(analysis *a, bool *flag) {
   *flag = true;
 }
 
-static void classify_effect(analysis *a, pn_reg x, pn_spread widest) {
+static void classify_effect(analysis *a, pn_reg x, pn_lane_variation widest) {
   const pn_instruction *instruction = &a->code[x];
   const pn_nesting *nesting = &a->lanes.nesting[x];
   pn_lane_facts *own = &a->facts[x], *owner = &a->facts[nesting->owner];
@@ -203,8 +203,9 @@ static void classify(analysis *a, pn_reg x) {
   own->foreseen =
       instruction->op == PN_I_LOAD
           ? scope == own->loop && pn_is_read_only(pn_array_of(a->code, instruction->in[0]))
-          : pn_has_trait(instruction, PN_I_PURE) && (!divides || pn_digit_divisor(a->code, x));
-  pn_spread widest = PN_UNIFORM;
+          : pn_instruction_has(instruction, PN_I_PURE) &&
+                (!divides || pn_digit_divisor(a->code, x));
+  pn_lane_variation widest = PN_UNIFORM;
   for (int i = 0; i < PN_MOST_OPERANDS; i++) {
     const pn_lane_facts *operand = &a->facts[instruction->in[i]];
     if (operand->spread > widest) widest = operand->spread;
@@ -216,9 +217,9 @@ static void classify(analysis *a, pn_reg x) {
     if (first->loop == own->loop || merges(&a->code[own->loop])) own->spread = first->spread;
   } else if (instruction->op == PN_I_ADDRESS) {
     own->spread = widest;
-  } else if (pn_has_trait(instruction, PN_I_PURE) || instruction->op == PN_I_LOAD) {
+  } else if (pn_instruction_has(instruction, PN_I_PURE) || instruction->op == PN_I_LOAD) {
     own->spread = widest ? PN_VARYING : PN_UNIFORM;
-    if (widest == PN_LINEAR && pn_has_trait(instruction, PN_I_ARITHMETIC) &&
+    if (widest == PN_LINEAR && pn_instruction_has(instruction, PN_I_ARITHMETIC) &&
         pn_is_integer(instruction->type))
       follow_strides(a, x);
   } else {
@@ -230,7 +231,7 @@ static void classify(analysis *a, pn_reg x) {
 static void widen_operands(analysis *a, pn_reg x) {
   for (int i = 0; i < PN_MOST_OPERANDS; i++) {
     pn_reg operand = a->code[x].in[i];
-    if (pn_has_trait(&a->code[operand], PN_I_VALUE)) {
+    if (pn_instruction_has(&a->code[operand], PN_I_VALUE)) {
       a->facts[operand].widened = a->facts[operand].spread != PN_VARYING;
     } else if (a->code[operand].op == PN_I_GROUP) {
       widen_operands(a, operand);
@@ -273,7 +274,7 @@ static bool needs_wide_lanes(const analysis *a) {
 static int low_zeros(const pn_instruction *code, pn_reg x, int depth) {
   const pn_instruction *term = &code[x];
   if (term->op == PN_I_CONSTANT) return __builtin_ctzll((uint64_t)term->value | pn_bit(16));
-  if (!depth || !pn_has_trait(term, PN_I_ARITHMETIC)) return 0;
+  if (!depth || !pn_instruction_has(term, PN_I_ARITHMETIC)) return 0;
   int left = low_zeros(code, term->in[0], depth - 1),
       right = low_zeros(code, term->in[1], depth - 1);
   switch (term->op) {
@@ -297,7 +298,7 @@ static void shape_steps(analysis *a, pn_reg loop) {
       return;
     }
     weight += a->facts[x].spread == PN_VARYING &&
-              (pn_has_trait(&code[x], PN_I_ARITHMETIC) || is_access(&code[x]));
+              (pn_instruction_has(&code[x], PN_I_ARITHMETIC) || is_access(&code[x]));
   }
   own->copies = code[loop].variant & PN_FOUR_VECTORS  ? 4
                 : code[loop].variant & PN_TWO_VECTORS ? 2
@@ -312,8 +313,8 @@ static void shape_steps(analysis *a, pn_reg loop) {
       !own->has_masked_steps || own->copies > 1 || (weight <= HEAVY_BODY && !is_short);
 }
 
-pn_lanes pn_find_lanes(pn_arena *arena, const pn_kernel *kernel, const pn_nesting *nesting,
-                       int vector_bytes) {
+pn_lane_analysis pn_find_lanes(pn_arena *arena, const pn_kernel *kernel, const pn_nesting *nesting,
+                               int vector_bytes) {
   pn_lane_facts *facts = PN_NEW_ARRAY(arena, pn_lane_facts, kernel->count);
   analysis a = {{kernel, nesting, vector_bytes / 4, facts},
                 kernel->code,
@@ -326,11 +327,12 @@ pn_lanes pn_find_lanes(pn_arena *arena, const pn_kernel *kernel, const pn_nestin
   while (a.changed && !a.impossible) {
     a.changed = false;
     for (pn_reg x = 1; x < a.count; x++) {
-      if (facts[x].loop && !pn_has_trait(&a.code[x], PN_I_GLOBAL)) classify(&a, x);
+      if (facts[x].loop && !pn_instruction_has(&a.code[x], PN_I_GLOBAL)) classify(&a, x);
     }
   }
   if (a.impossible)
-    return (pn_lanes){kernel, nesting, 0, PN_NEW_ARRAY(arena, pn_lane_facts, kernel->count)};
+    return (pn_lane_analysis){kernel, nesting, 0,
+                              PN_NEW_ARRAY(arena, pn_lane_facts, kernel->count)};
   find_needs(&a);
   if (needs_wide_lanes(&a)) a.lanes.width /= 2;
   for (pn_reg x = 1; x < a.count; x++) {

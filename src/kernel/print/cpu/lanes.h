@@ -8,10 +8,10 @@
 #include "kernel/listing.h"
 
 // How a register differs from lane to lane.
-typedef enum { PN_UNIFORM, PN_LINEAR, PN_VARYING } pn_spread;
+typedef enum { PN_UNIFORM, PN_LINEAR, PN_VARYING } pn_lane_variation;
 
 typedef struct {
-  pn_spread spread;
+  pn_lane_variation spread;
   int32_t stride; // Of a linear register, unless its gate is shut.
   pn_reg gate;    // The clamp that makes the stride 0 in the runs where it bites, or none.
   // The loop in lanes, or the merge, around it. For a variable or private array, the loop in whose
@@ -37,14 +37,14 @@ typedef struct {
   const pn_nesting *nesting;
   int width;            // Lanes in a vector; 0 if the kernel has no loop in lanes.
   pn_lane_facts *facts; // By register.
-} pn_lanes;
+} pn_lane_analysis;
 
 // A kernel that lanes cannot run, such as one with atomics in an independent loop, gets none.
-pn_lanes pn_find_lanes(pn_arena *arena, const pn_kernel *kernel, const pn_nesting *nesting,
-                       int vector_bytes);
+pn_lane_analysis pn_find_lanes(pn_arena *arena, const pn_kernel *kernel, const pn_nesting *nesting,
+                               int vector_bytes);
 
 // The divisor of an unsigned quotient or remainder by a constant, however it is spelled; or 0.
 uint64_t pn_digit_divisor(const pn_instruction *code, pn_reg x);
 
 // Which operand of a cut is linear.
-pn_reg pn_cut_operand(const pn_lanes *lanes, pn_reg cut);
+pn_reg pn_cut_operand(const pn_lane_analysis *lanes, pn_reg cut);

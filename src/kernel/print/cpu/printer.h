@@ -10,7 +10,7 @@
 
 typedef struct {
   pn_printer base; // First, so that its callbacks can find the rest.
-  pn_lanes lanes;
+  pn_lane_analysis lanes;
   enum { PN_AS_SCALARS, PN_AS_VECTORS, PN_AS_ONE_LANE } form;
   int copies, copy;
   bool masked;         // The step may have fewer trips than lanes.

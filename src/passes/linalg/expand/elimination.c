@@ -19,7 +19,7 @@ static pn_value *solve_square(pn_builder *builder, pn_value *square, pn_value *b
   return pn_take_steps(builder, pn_last_dim(b, PN_ROW), substitute, 1, PN_VALUES(b, square)).at[0];
 }
 
-static void substitute_panel(pn_builder *builder, pn_value **state, pn_panel panel) {
+static void substitute_panel(pn_builder *builder, pn_value **state, pn_column_panel panel) {
   pn_value *b = state[0], *columns = PANEL(state[1], COLUMN);
   pn_value *found = solve_square(builder, PANEL(columns, ROW), PANEL(b, ROW));
   b = SELECT(IS(ROWS(b), GE, panel.end), less_product(builder, b, columns, found), b);
@@ -57,7 +57,7 @@ static void take_root(pn_builder *builder, pn_value **state, pn_value *k) {
   state[0] = SELECT(IS(COLUMNS(a), GT, k), rest, SELECT(IS(COLUMNS(a), EQ, k), column, a));
 }
 
-static void take_roots(pn_builder *builder, pn_value **state, pn_panel panel) {
+static void take_roots(pn_builder *builder, pn_value **state, pn_column_panel panel) {
   pn_value *a = state[0], *columns = PANEL(a, COLUMN);
   pn_value *square =
       pn_take_steps(builder, panel.width, take_root, 1, PN_VALUES(PANEL(columns, ROW))).at[0];
@@ -87,7 +87,7 @@ static void eliminate(pn_builder *builder, pn_value **state, pn_value *k) {
   state[2] = pn_swap_rows(builder, state[2], top, pivot);
 }
 
-static void eliminate_panel(pn_builder *builder, pn_value **state, pn_panel panel) {
+static void eliminate_panel(pn_builder *builder, pn_value **state, pn_column_panel panel) {
   pn_value *a = state[0], *in_order = ROWS(COLUMN_AT(a, panel.first));
   pn_values found =
       pn_take_steps(builder, panel.width, eliminate, 3,
@@ -134,7 +134,7 @@ static void eliminate_in_band(pn_builder *builder, pn_value **state, pn_value *k
                        pn_magnitude(builder, coefficient(builder, held, 0)));
   pn_value *top = SELECT(swaps, next, held), *other = SELECT(swaps, held, next);
   pn_value *factor = OP(DIVIDE, coefficient(builder, other, 0), coefficient(builder, top, 0));
-  state[0] = pn_with_panel(builder, state[0], PN_ROW, (pn_panel){.first = k}, top);
+  state[0] = pn_with_panel(builder, state[0], PN_ROW, (pn_column_panel){.first = k}, top);
   state[1] = without_first_unknown(builder, OP(SUBTRACT, other, OP(MULTIPLY, top, factor)));
 }
 
@@ -146,7 +146,7 @@ static void substitute_in_band(pn_builder *builder, pn_value **state, pn_value *
     x = OP(SUBTRACT, x, OP(MULTIPLY, state[i], coefficient(builder, equation, i)));
   state[2] = state[1];
   state[1] = OP(DIVIDE, x, coefficient(builder, equation, 0));
-  state[0] = pn_with_panel(builder, state[0], PN_ROW, (pn_panel){.first = k}, state[1]);
+  state[0] = pn_with_panel(builder, state[0], PN_ROW, (pn_column_panel){.first = k}, state[1]);
 }
 
 pn_value *pn_looped_tridiagonal_solve(pn_builder *builder, pn_value *equations,

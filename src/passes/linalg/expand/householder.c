@@ -45,7 +45,7 @@ static void reflect(pn_builder *builder, pn_value **state, pn_value *k) {
   reflect_columns(builder, state, k, OP(ADD, state[2], k));
 }
 
-static void reflect_panel(pn_builder *builder, pn_value **state, pn_panel panel) {
+static void reflect_panel(pn_builder *builder, pn_value **state, pn_column_panel panel) {
   pn_value *a = state[0];
   pn_values found =
       pn_take_steps(builder, panel.width, reflect, 2,

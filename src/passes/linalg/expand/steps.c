@@ -36,8 +36,8 @@ pn_values pn_take_steps(pn_builder *builder, int64_t trips, pn_trip_step step, i
   return end_loop(builder, steps, trips, carries, state);
 }
 
-static pn_panel panel_from(pn_builder *builder, pn_value *first, int64_t width) {
-  return (pn_panel){first, pn_with_integer(builder, PN_OP_ADD, first, width), width};
+static pn_column_panel panel_from(pn_builder *builder, pn_value *first, int64_t width) {
+  return (pn_column_panel){first, pn_with_integer(builder, PN_OP_ADD, first, width), width};
 }
 
 pn_values pn_take_panels(pn_builder *builder, int64_t columns, pn_panel_step step, int carries,
@@ -107,18 +107,18 @@ static pn_values starts_at(pn_builder *builder, const pn_value *x, int back, pn_
   return (pn_values){starts, pn_rank(x)};
 }
 
-pn_value *pn_panel_of(pn_builder *builder, pn_value *x, int back, pn_panel panel) {
+pn_value *pn_panel_of(pn_builder *builder, pn_value *x, int back, pn_column_panel panel) {
   return pn_dynamic_slice(builder, x, starts_at(builder, x, back, panel.first),
                           with_size(builder, x, back, panel.width));
 }
 
-pn_value *pn_with_panel(pn_builder *builder, pn_value *x, int back, pn_panel panel,
+pn_value *pn_with_panel(pn_builder *builder, pn_value *x, int back, pn_column_panel panel,
                         pn_value *part) {
   return pn_dynamic_update_slice(builder, x, part, starts_at(builder, x, back, panel.first));
 }
 
 pn_value *pn_line_at(pn_builder *builder, pn_value *x, int back, pn_value *position) {
-  return pn_panel_of(builder, x, back, (pn_panel){.first = position, .width = 1});
+  return pn_panel_of(builder, x, back, (pn_column_panel){.first = position, .width = 1});
 }
 
 pn_value *pn_some_lines(pn_builder *builder, pn_value *x, int back, int64_t start, int64_t count) {

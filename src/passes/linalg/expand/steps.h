@@ -24,16 +24,17 @@ pn_values pn_take_steps(pn_builder *builder, int64_t trips, pn_trip_step step, i
 typedef struct {
   pn_value *first, *end; // Scalars.
   int64_t width;
-} pn_panel;
+} pn_column_panel;
 
-typedef void (*pn_panel_step)(pn_builder *builder, pn_value **state, pn_panel panel);
+typedef void (*pn_panel_step)(pn_builder *builder, pn_value **state, pn_column_panel panel);
 
 pn_values pn_take_panels(pn_builder *builder, int64_t columns, pn_panel_step step, int carries,
                          pn_values state);
 
 // A panel's part of x, as rows or columns, and x with another in its place.
-pn_value *pn_panel_of(pn_builder *builder, pn_value *x, int back, pn_panel panel);
-pn_value *pn_with_panel(pn_builder *builder, pn_value *x, int back, pn_panel panel, pn_value *part);
+pn_value *pn_panel_of(pn_builder *builder, pn_value *x, int back, pn_column_panel panel);
+pn_value *pn_with_panel(pn_builder *builder, pn_value *x, int back, pn_column_panel panel,
+                        pn_value *part);
 
 // Elementwise ops that repeat an operand along its dimensions of size 1, or a scalar along all. A
 // real operand may scale or divide a complex one.

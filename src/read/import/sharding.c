@@ -1,9 +1,10 @@
 // Handlers for Shardy's ops, which become annotations for the partitioner.
+#include "read/sharding.h"
+
 #include <string.h>
 
 #include "base/numbers.h"
 #include "ir/shapes.h"
-#include "read/sharding.h"
 
 typedef struct {
   pn_mesh mesh;
@@ -167,8 +168,8 @@ const pn_stated_sharding *pn_read_sharding(const pn_import *import, const pn_lit
   }
   stated->replicated = read_axes(import, mesh, members(literal, "replicated"), &all);
   stated->unreduced = read_axes(import, mesh, members(literal, "unreduced"), &all);
-  stated->reduction =
-      reductions[pn_choice(import, pn_find_entry(literal->entries, "reduction"), reduction_names)];
+  stated->reduction = reductions[pn_choice_among(
+      import, pn_find_entry(literal->entries, "reduction"), reduction_names)];
   expect_distinct(import, all);
   pn_expect(import, type.dtype != PN_TOKEN || !stated->unreduced.count, "a token has no parts");
   return stated;
@@ -241,7 +242,8 @@ static pn_values import_reshard(pn_import *import) {
 static pn_values import_barrier(pn_import *import) {
   enum { FORWARD = 1, BACKWARD = 2 };
   static const char *const directions[] = {"NONE", "FORWARD", "BACKWARD", "BOTH", NULL};
-  int64_t ways = pn_choice(import, pn_find_attribute(import->op, "allowed_direction"), directions);
+  int64_t ways =
+      pn_choice_among(import, pn_find_attribute(import->op, "allowed_direction"), directions);
   return pn_only_result(
       import, constrain(import, import->operands.at[0], NULL, ways & FORWARD, ways & BACKWARD));
 }

@@ -1,4 +1,4 @@
-#include "read/scanner.h"
+#include "read/text/scanner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +32,7 @@ pn_scanner pn_scanner_over(pn_arena *arena, pn_bytes text, const char *name) {
   return scanner;
 }
 
-pn_location pn_scanner_location(pn_scanner *scanner) {
+pn_source_location pn_scanner_location(pn_scanner *scanner) {
   if (!scanner->counted || scanner->counted > scanner->at) {
     scanner->counted = scanner->line_start = scanner->start;
     scanner->line = 1;
@@ -44,7 +44,7 @@ pn_location pn_scanner_location(pn_scanner *scanner) {
   }
   scanner->counted = scanner->at;
   int column = (int)pn_min(scanner->at - scanner->line_start + 1, INT32_MAX);
-  return (pn_location){scanner->name, scanner->line, .column = column};
+  return (pn_source_location){scanner->name, scanner->line, .column = column};
 }
 
 void pn_syntax_error(pn_scanner *scanner, const char *format, ...) {
@@ -53,7 +53,7 @@ void pn_syntax_error(pn_scanner *scanner, const char *format, ...) {
   va_start(values, format);
   pn_vprint(&message, format, values);
   va_end(values);
-  pn_location place = pn_scanner_location(scanner);
+  pn_source_location place = pn_scanner_location(scanner);
   pn_raise(scanner->arena, PN_INVALID_ARGUMENT, "%s:%d:%d: %s", place.file, place.line,
            place.column, message.data);
 }

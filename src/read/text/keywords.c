@@ -1,9 +1,9 @@
-#include "read/text_keywords.h"
+#include "read/text/keywords.h"
 
 #include <string.h>
 
 #include "base/numbers.h"
-#include "read/text_sharding.h"
+#include "read/text/sharding.h"
 
 // A row without an op applies to all others. One without a name is a structure, whose entries
 // count as attributes of the op.

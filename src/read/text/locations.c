@@ -1,10 +1,10 @@
-#include "read/text_locations.h"
+#include "read/text/locations.h"
 
 // A position, or an alias of one, or neither.
 struct pn_location_text {
-  pn_location position;
+  pn_source_location position;
   pn_bytes alias;
-  pn_location *target;
+  pn_source_location *target;
 };
 
 static int scan_coordinate(pn_scanner *s) { return (int)(pn_scan_integer(s) & INT32_MAX); }
@@ -26,7 +26,7 @@ static pn_location_text *parse_first_position(pn_scanner *s) {
     } else {
       const char *name = pn_scan_name(s);
       if (!pn_accept(s, ":")) continue;
-      text->position = (pn_location){.file = name, .line = scan_coordinate(s)};
+      text->position = (pn_source_location){.file = name, .line = scan_coordinate(s)};
       if (pn_accept(s, ":")) text->position.column = scan_coordinate(s);
     }
   }
@@ -34,7 +34,7 @@ static pn_location_text *parse_first_position(pn_scanner *s) {
   return text;
 }
 
-void pn_parse_location(pn_scanner *s, pn_locations *locations, pn_location *target) {
+void pn_parse_location(pn_scanner *s, pn_locations *locations, pn_source_location *target) {
   if (!pn_accept(s, "loc")) return;
   pn_location_text *text = parse_first_position(s);
   text->target = target;

@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "ir/shapes.h"
-#include "read/import_ffi.h"
+#include "read/import/ffi.h"
 #include "read/sharding.h"
 
 static pn_values call(const pn_import *import, const char *attribute) {
@@ -13,7 +13,7 @@ static pn_values call(const pn_import *import, const char *attribute) {
       pn_constrain(import, import->operands, pn_find_attribute(callee, "arg_attrs"));
   pn_import inside = *import;
   inside.location.name = NULL;
-  inside.location.call = PN_COPY_ARRAY(import->arena, pn_location, &import->location, 1);
+  inside.location.call = PN_COPY_ARRAY(import->arena, pn_source_location, &import->location, 1);
   return pn_constrain(import, pn_import_block(&inside, callee->regions.at, arguments),
                       pn_find_attribute(callee, "res_attrs"));
 }

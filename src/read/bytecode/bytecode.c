@@ -1,5 +1,5 @@
 // MLIR bytecode: its sections, and the ops in them.
-#include "read/bytecode.h"
+#include "read/bytecode/bytecode.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // Every array in the IR is row-major, so another layout becomes a transpose on each side of the
 // call. Aliased operands and results move to the front, where the planner looks for them.
-#include "read/import_ffi.h"
+#include "read/import/ffi.h"
 
 #include <stdlib.h>
 #include <string.h>

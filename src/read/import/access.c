@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "ir/verify.h"
-#include "read/import.h"
+#include "read/import/import.h"
 
 enum { LONGEST_LIST = 2 * PN_MAX_RANK };
 
@@ -113,7 +113,8 @@ pn_ints pn_device_list(const pn_import *import, const pn_literal *literal) {
   return (pn_ints){buffer.at, buffer.count};
 }
 
-int64_t pn_choice(const pn_import *import, const pn_literal *literal, const char *const *choices) {
+int64_t pn_choice_among(const pn_import *import, const pn_literal *literal,
+                        const char *const *choices) {
   if (!literal) return 0;
   for (int i = 0; choices[i]; i++) {
     if (literal->kind == PN_LITERAL_INTEGER && literal->integer == i) return i;

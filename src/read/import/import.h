@@ -34,7 +34,7 @@ typedef struct {
   pn_arena *arena;
   pn_builder *builder;
   const pn_syntax_op *op;
-  pn_location location;
+  pn_source_location location;
   pn_values operands;
   const pn_type *types; // Of the results.
   int result_count;
@@ -84,7 +84,8 @@ pn_ints pn_get_ints(const pn_import *import, const char *name); // Nested lists 
 pn_ints pn_device_list(const pn_import *import, const pn_literal *literal);
 
 // The position of an enumeration's value among `choices`, which ends in NULL; 0 for a NULL literal.
-int64_t pn_choice(const pn_import *import, const pn_literal *literal, const char *const *choices);
+int64_t pn_choice_among(const pn_import *import, const pn_literal *literal,
+                        const char *const *choices);
 
 // Imports a block into the current graph, and returns what it returns.
 pn_values pn_import_block(const pn_import *import, const pn_syntax_block *block,

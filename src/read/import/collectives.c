@@ -2,10 +2,11 @@
 //
 // A program has several partitions or several replicas, never both. So the ids in a list of groups
 // either are the devices' indices, or name the only partition or replica.
+#include "ir/collectives.h"
+
 #include <string.h>
 
 #include "base/numbers.h"
-#include "ir/collectives.h"
 #include "ir/shapes.h"
 #include "read/sharding.h"
 

@@ -17,7 +17,7 @@ typedef struct {
 } pn_scanner;
 
 pn_scanner pn_scanner_over(pn_arena *arena, pn_bytes text, const char *name);
-pn_location pn_scanner_location(pn_scanner *scanner);
+pn_source_location pn_scanner_location(pn_scanner *scanner);
 void pn_scanner_move(pn_scanner *scanner, const char *to);
 
 // Messages begin with "name:line:column".

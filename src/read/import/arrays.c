@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "ir/shapes.h"
 #include "ir/verify.h"
-#include "read/import.h"
+#include "read/import/import.h"
 
 static pn_values emit(const pn_import *import, pn_attributes attributes) {
   return pn_import_node(import, attributes, (pn_regions){0});
@@ -11,7 +11,7 @@ static pn_values emit(const pn_import *import, pn_attributes attributes) {
 static int64_t get_choice(const pn_import *import, const char *name, const char *const *choices) {
   const pn_literal *literal = pn_find_attribute(import->op, name);
   if (!literal) pn_reject(import, PN_INVALID_ARGUMENT, "the attribute %s is missing", name);
-  return pn_choice(import, literal, choices);
+  return pn_choice_among(import, literal, choices);
 }
 
 #define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -46,8 +46,8 @@ static pn_values import_compare(pn_import *import) {
   enum { TOTAL_ORDER = 2 };
   int64_t direction =
       get_choice(import, "comparison_direction", CHOICES("EQ", "NE", "GE", "GT", "LE", "LT"));
-  int64_t order = pn_choice(import, pn_find_attribute(import->op, "compare_type"),
-                            CHOICES("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"));
+  int64_t order = pn_choice_among(import, pn_find_attribute(import->op, "compare_type"),
+                                  CHOICES("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"));
   bool total = order == TOTAL_ORDER && pn_is_float(pn_get_operand(import, 0)->type.dtype);
   return emit(import, (pn_attributes){.compare = {direction, total}});
 }
@@ -251,8 +251,8 @@ static int64_t get_precision(const pn_import *import) {
   int64_t precision = PN_PRECISION_DEFAULT;
   pn_entries entries = pn_entries_of(pn_find_attribute(import->op, "precision_config"));
   PN_EACH (entry, entries) {
-    precision =
-        pn_max(precision, pn_choice(import, entry->value, CHOICES("DEFAULT", "HIGH", "HIGHEST")));
+    precision = pn_max(
+        precision, pn_choice_among(import, entry->value, CHOICES("DEFAULT", "HIGH", "HIGHEST")));
   }
   return precision;
 }

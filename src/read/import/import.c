@@ -1,5 +1,5 @@
 // Importing blocks: dispatching their ops, flattening tuples and closing regions.
-#include "read/import.h"
+#include "read/import/import.h"
 
 #include <assert.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "read/scanner.h"
+#include "read/text/scanner.h"
 
 typedef struct pn_location_text pn_location_text;
 
@@ -13,7 +13,7 @@ typedef struct {
 } pn_locations;
 
 // Parses "loc(...)" if it is next. Its first position will go to `target`, unless that is NULL.
-void pn_parse_location(pn_scanner *scanner, pn_locations *locations, pn_location *target);
+void pn_parse_location(pn_scanner *scanner, pn_locations *locations, pn_source_location *target);
 
 // Parses "#name = ...".
 void pn_parse_alias(pn_scanner *scanner, pn_locations *locations);

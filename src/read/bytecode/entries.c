@@ -4,7 +4,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "read/bytecode.h"
+#include "read/bytecode/bytecode.h"
 
 void pn_corrupt(const pn_cursor *cursor, const char *problem) {
   pn_raise(cursor->file->arena, PN_INVALID_ARGUMENT, "corrupt MLIR bytecode at byte %td: %s",
@@ -290,16 +290,16 @@ const pn_literal *pn_literal_at(const pn_cursor *cursor, uint64_t index) {
   return decode(cursor, attribute_at(cursor, index), decode_literal);
 }
 
-static pn_location take_first_known(pn_cursor *cursor, int count) {
-  pn_location location = {0};
+static pn_source_location take_first_known(pn_cursor *cursor, int count) {
+  pn_source_location location = {0};
   for (int i = 0; i < count && !location.file; i++) {
     location = pn_location_at(cursor, pn_take_varint(cursor));
   }
   return location;
 }
 
-static pn_location take_position(pn_cursor *cursor, bool is_range) {
-  pn_location location = {.file = take_string_literal(cursor)};
+static pn_source_location take_position(pn_cursor *cursor, bool is_range) {
+  pn_source_location location = {.file = take_string_literal(cursor)};
   int numbers = is_range ? pn_take_count(cursor) : 2;
   if (numbers > 0) location.line = (int)(pn_take_varint(cursor) & INT_MAX);
   if (numbers > 1) location.column = (int)(pn_take_varint(cursor) & INT_MAX);
@@ -307,15 +307,15 @@ static pn_location take_position(pn_cursor *cursor, bool is_range) {
 }
 
 // JAX puts the op's name outermost, or else its kind, which ends in a colon.
-static pn_location take_named(pn_cursor *cursor) {
+static pn_source_location take_named(pn_cursor *cursor) {
   const char *name = take_string_literal(cursor);
-  pn_location location = take_first_known(cursor, 1);
+  pn_source_location location = take_first_known(cursor, 1);
   if (*name && name[strlen(name) - 1] != ':') location.name = name;
   return location;
 }
 
 // A call site lists the callee first, so the first position is the innermost frame's.
-static pn_location decode_location(pn_cursor *cursor) {
+static pn_source_location decode_location(pn_cursor *cursor) {
   enum { CALL_SITE = 10, POSITION, FUSED, FUSED_WITH_METADATA, NAMED, RANGE = 22 };
   switch (pn_take_varint(cursor)) {
   case POSITION: return take_position(cursor, false);
@@ -324,15 +324,15 @@ static pn_location decode_location(pn_cursor *cursor) {
   case FUSED:
   case FUSED_WITH_METADATA: return take_first_known(cursor, pn_take_count(cursor));
   case NAMED: return take_named(cursor);
-  default: return (pn_location){0};
+  default: return (pn_source_location){0};
   }
 }
 
-pn_location pn_location_at(const pn_cursor *cursor, uint64_t index) {
+pn_source_location pn_location_at(const pn_cursor *cursor, uint64_t index) {
   pn_bytecode *file = cursor->file;
   pn_table_entry *entry = attribute_at(cursor, index);
   if (entry->location) return *entry->location;
-  pn_location *location = PN_NEW(file->arena, pn_location);
+  pn_source_location *location = PN_NEW(file->arena, pn_source_location);
   entry->location = location;
   if (entry->dialect == PN_DIALECT_BUILTIN && !entry->is_text &&
       file->depth < PN_MAX_LITERAL_DEPTH - 1) {

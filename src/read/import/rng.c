@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/channels.h"
-#include "read/import.h"
+#include "read/import/import.h"
 
 static pn_value *random_words(pn_builder *builder, pn_ints dims) {
   pn_type token = {.dtype = PN_TOKEN}, state = {PN_U64, PN_INTS(2)};
@@ -61,7 +61,7 @@ pn_values pn_import_rng(pn_import *import) {
   enum { INVALID, UNIFORM, NORMAL };
   static const char *const distributions[] = {"INVALID", "UNIFORM", "NORMAL", NULL};
   int64_t distribution =
-      pn_choice(import, pn_find_attribute(import->op, "rng_distribution"), distributions);
+      pn_choice_among(import, pn_find_attribute(import->op, "rng_distribution"), distributions);
   pn_expect(import, distribution != INVALID, "it needs a distribution");
   bool is_normal = distribution == NORMAL;
   pn_builder *builder = import->builder;

@@ -1,7 +1,7 @@
 // Handlers for ops that the IR spells with several others.
 #include "base/numbers.h"
 #include "ir/shapes.h"
-#include "read/import.h"
+#include "read/import/import.h"
 
 // Broadcasts a scalar, and leaves anything else.
 static pn_value *spread(const pn_import *import, pn_value *x, pn_ints dims) {

@@ -1,6 +1,6 @@
 // The bytecode of Shardy's attributes, and of VHLO's groups that are given as a mesh's axes.
 #include "base/numbers.h"
-#include "read/bytecode.h"
+#include "read/bytecode/bytecode.h"
 
 typedef enum {
   END,

@@ -17,7 +17,7 @@ typedef struct {
   pn_dialect dialect;
   bool is_text;
   const void *decoded;
-  const pn_location *location; // Decoded as a location.
+  const pn_source_location *location; // Decoded as a location.
 } pn_table_entry;
 
 typedef struct {
@@ -55,7 +55,7 @@ int pn_take_count(pn_cursor *cursor);
 // The table entries with these numbers.
 const pn_syntax_type *pn_type_at(const pn_cursor *cursor, uint64_t index);
 const pn_literal *pn_literal_at(const pn_cursor *cursor, uint64_t index);
-pn_location pn_location_at(const pn_cursor *cursor, uint64_t index);
+pn_source_location pn_location_at(const pn_cursor *cursor, uint64_t index);
 
 // The names of the attributes that an op stores as properties, with spaces between; NULL for an op
 // that has none that matter. `op` includes the dialect and version. A name that ends in '?' is

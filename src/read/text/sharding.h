@@ -1,7 +1,7 @@
 // The text of Shardy's attributes and ops, and of groups that are given as a mesh's axes.
 #pragma once
 
-#include "read/scanner.h"
+#include "read/text/scanner.h"
 
 // Parses such an attribute, from its '#' on, into the form that read/sharding.h describes. Returns
 // NULL, having taken nothing, at any other.

@@ -1,4 +1,4 @@
-#include "read/text_sharding.h"
+#include "read/text/sharding.h"
 
 #include <string.h>
 

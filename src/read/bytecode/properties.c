@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "read/bytecode.h"
+#include "read/bytecode/bytecode.h"
 
 static const struct {
   const char *op, *names;

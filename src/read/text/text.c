@@ -4,9 +4,9 @@
 
 #include "base/numbers.h"
 #include "ir/print.h"
-#include "read/text_keywords.h"
-#include "read/text_locations.h"
-#include "read/text_sharding.h"
+#include "read/text/keywords.h"
+#include "read/text/locations.h"
+#include "read/text/sharding.h"
 
 // A name and the values that it stands for: one, or several as in "%0:2".
 typedef struct {

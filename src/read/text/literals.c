@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "read/text_sharding.h"
+#include "read/text/sharding.h"
 
 static void descend(pn_scanner *s) {
   if (++s->depth > PN_MAX_LITERAL_DEPTH) pn_syntax_error(s, "brackets nest too deeply");
