@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jax.errors import JaxRuntimeError
 
+from backend import ON_GPU
 from child import run_jax
 from pinion import memory
 
@@ -124,17 +125,53 @@ def test_running_out_names_the_program_the_size_and_the_largest_buffers():
 
 
 def test_cached_memory_is_given_back():
+    """In a child, since `usage` adds up the pools of every client that is open."""
+    code = """
+    import pinion
     size = 96 << 20
-    memory.release()
-    before = memory.usage().device_bytes
+    before = pinion.memory.usage().device_bytes
     jax.device_put(np.ones(size, np.uint8)).block_until_ready().delete()
-    cached = memory.usage()
-    assert cached.device_bytes >= jax.devices()[0].memory_stats()["pool_bytes"] >= size
-    assert memory.release() == cached.device_bytes - before
-    assert memory.usage().device_bytes == before
-    assert cached.free_bytes > 0
+    cached = pinion.memory.usage()
+    assert cached.device_bytes == jax.devices()[0].memory_stats()["pool_bytes"] >= size
+    assert pinion.memory.release() == cached.device_bytes - before
+    assert pinion.memory.usage().device_bytes == before
+    print(cached.free_bytes > 0)
+    """
+    assert run_jax(code, **UNSET) == ["True"]
     with pytest.raises(ValueError, match="not one of Pinion's"):
         memory.usage(jax.devices("cpu")[0])
+
+
+def test_each_compile_or_load_records_the_free_memory_of_every_device():
+    code = """
+    from jax.experimental import serialize_executable
+    from pinion import memory
+
+    def recorded():
+        return [memory.free_bytes_at_load(device) for device in jax.devices()]
+
+    def take():
+        return jax.device_put(np.ones(size, np.uint8)).block_until_ready()
+
+    size, shape = 128 << 20, jax.ShapeDtypeStruct((8,), np.float32)
+    assert recorded() == [None, None]
+    compiled = jax.jit(jnp.negative).lower(shape).compile()
+    first = recorded()
+    assert all(free > 0 for free in first)
+    held = [take(), compiled(np.ones(8, np.float32))]
+    assert recorded() == first
+    jax.jit(jnp.abs).lower(shape).compile()
+    second = recorded()
+    held.append(take())
+    stored = serialize_executable.serialize(compiled)
+    serialize_executable.deserialize_and_load(*stored, execution_devices=jax.devices()[:1])
+    for a, b, c in zip(first, second, recorded()):
+        print(a != b != c, a - size / 2 > b > c + size / 2)
+    """
+    lines = run_jax(code, PINION_DEVICES="2", **UNSET)
+    # The host's free memory also moves with every other process.
+    wanted = "True True" if ON_GPU else "True"
+    assert [line[: len(wanted)] for line in lines] == [wanted] * 2
 
 
 def test_device_time_counts_the_runs_within_its_block():

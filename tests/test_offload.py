@@ -54,6 +54,18 @@ def test_offloaded_activations_leave_the_device(scanned):
         assert sizes.host_temp_size_in_bytes == 0
 
 
+def test_numpy_reads_pinned_memory_in_place():
+    pinned = jax.device_put(X).sharding.with_memory_kind("pinned_host")
+    double = jax.jit(lambda x: 2 * x, out_shardings=pinned, donate_argnums=0)
+    state = double(jax.device_put(X, pinned))
+    view = np.asarray(state)
+    assert view.ctypes.data == state.unsafe_buffer_pointer()
+    assert_array_equal(double(state), 4 * X)
+    assert_array_equal(view, 2 * X)
+    packed = np.arange(-3, 4).astype(jnp.int4)
+    assert_array_equal(jax.device_put(packed, pinned), packed)
+
+
 def test_state_on_the_host_is_updated_in_place():
     device = jax.device_put(X).sharding
     pinned = device.with_memory_kind("pinned_host")

@@ -19,6 +19,10 @@ typedef struct {
 // `device` counts from 0 among a client's own devices. Several clients' figures are added up.
 PN_API pn_status pn_device_usage(int device, pn_usage *out);
 
+// The device's `free_bytes` as they were just after a program was last compiled or loaded for any
+// device of its client. -1 before the first. Of several clients, the last to do so counts.
+PN_API pn_status pn_device_free_bytes_at_load(int device, int64_t *out);
+
 // Waits for the work on each device, and gives the memory that the pools only cache back to the
 // driver. What was preallocated stays. Returns how many bytes that was.
 PN_API int64_t pn_release_cached_memory(void);

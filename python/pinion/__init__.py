@@ -4,6 +4,7 @@ JAX finds the plugin by itself, so a program imports this package only for `expl
 `pinion.memory`.
 """
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,8 +15,8 @@ __all__ = ["Report", "explain"]
 
 def __getattr__(name: str) -> Any:
     """Imports JAX only when it is needed, so that the command line starts at once."""
-    if name not in __all__:
-        raise AttributeError(f"module 'pinion' has no attribute {name!r}")
-    from pinion import report
-
-    return getattr(report, name)
+    if name == "memory":
+        return importlib.import_module("pinion.memory")
+    if name in __all__:
+        return getattr(importlib.import_module("pinion.report"), name)
+    raise AttributeError(f"module 'pinion' has no attribute {name!r}")

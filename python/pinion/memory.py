@@ -38,13 +38,16 @@ class DeviceTime:
     seconds: float = 0.0
 
 
-def _read(device: Any) -> _Usage:
+def _index(device: Any) -> int:
     devices = jax.local_devices(backend=compat.PLATFORM)
     if device is not None and device not in devices:
         raise ValueError(f"{device} is not one of Pinion's devices in this process")
+    return 0 if device is None else devices.index(device)
+
+
+def _read(device: Any) -> _Usage:
     raw = _Usage()
-    index = 0 if device is None else devices.index(device)
-    library.call("pn_device_usage", index, ctypes.byref(raw))
+    library.call("pn_device_usage", _index(device), ctypes.byref(raw))
     return raw
 
 
@@ -52,6 +55,13 @@ def usage(device: Any = None) -> Usage:
     """The memory of a device, by default the first."""
     raw = _read(device)
     return Usage(raw.device_bytes, raw.pinned_bytes, raw.collective_bytes, raw.free_bytes)
+
+
+def free_bytes_at_load(device: Any = None) -> int | None:
+    """A device's free memory just after the last compile or load. None before the first."""
+    free = ctypes.c_int64()
+    library.call("pn_device_free_bytes_at_load", _index(device), ctypes.byref(free))
+    return None if free.value < 0 else free.value
 
 
 def release() -> int:

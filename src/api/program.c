@@ -85,7 +85,10 @@ static pn_status create(const pn_target *target, pn_executor *executor, pn_bytes
 pn_status pn_program_load(pn_device *device, const void *code, size_t size, const char *name,
                           pn_program **out) {
   pn_executor *executor = pn_device_executor(device);
-  return create(pn_executor_target(executor), executor, (pn_bytes){code, size}, name, out);
+  pn_status status =
+      create(pn_executor_target(executor), executor, (pn_bytes){code, size}, name, out);
+  pn_runtime_note_load(pn_state_of(device)->runtime);
+  return status;
 }
 
 pn_status pn_program_compile(const char *chip, const void *code, size_t size, const char *name,

@@ -1,8 +1,19 @@
 #include "runtime/executor.h"
 
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/process.h"
+#include "base/settings.h"
 #include "runtime/dma.h"
+#include "runtime/roster.h"
+
+static pn_status choose_redzones(int64_t *bytes) {
+  enum { DEFAULT_BYTES = 64 << 10 };
+  PN_TRY(pn_whole_setting("PINION_REDZONES", 0, 1 << 30, "0, 1 or a size in bytes up to 1 GiB",
+                          bytes));
+  *bytes = *bytes == 1 ? DEFAULT_BYTES : pn_round_up(*bytes, PN_BUFFER_ALIGNMENT);
+  return NULL;
+}
 
 pn_status pn_executor_create(const pn_backend *backend, int ordinal,
                              const pn_memory_options *memory, pn_executor **out) {
@@ -20,9 +31,11 @@ pn_status pn_executor_create(const pn_backend *backend, int ordinal,
                             .ordinal = ordinal,
                             .stream_lock = PTHREAD_MUTEX_INITIALIZER,
                             .library_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .free_bytes_at_load = -1,
                             .modules = {.device = device, .lock = PTHREAD_MUTEX_INITIALIZER}};
   pn_timeline_init(&executor->timeline, device);
-  status = pn_executor_open_pools(executor, memory ? memory : &(pn_memory_options){0});
+  status = choose_redzones(&executor->redzone_bytes);
+  if (!status) status = pn_executor_open_pools(executor, memory ? memory : &(pn_memory_options){0});
   if (!status) status = pn_watcher_start(&executor->watcher, &executor->timeline);
   if (!status) status = pn_worker_start(&executor->runs);
   if (!status) status = pn_worker_start(&executor->downloads);
@@ -31,7 +44,7 @@ pn_status pn_executor_create(const pn_backend *backend, int ordinal,
     pn_executor_release(executor);
     return status;
   }
-  pn_usage_list(executor);
+  pn_roster_add(executor);
   *out = executor;
   return NULL;
 }
@@ -68,7 +81,7 @@ void pn_executor_stop(pn_executor *executor) {
   pn_watcher_stop(&executor->watcher);
   pn_worker_stop(&executor->downloads);
   pn_dma_unmap_all(executor);
-  pn_usage_unlist(executor);
+  pn_roster_remove(executor);
 }
 
 pn_executor *pn_executor_retain(pn_executor *executor) {
@@ -81,6 +94,7 @@ void pn_executor_release(pn_executor *executor) {
   if (--executor->references) return;
   pn_device *device = executor->device;
   pn_status_destroy(pn_executor_enter(executor));
+  pn_timing_destroy_timer(&executor->timing, device);
   device->backend->libraries->close(device);
   pn_executor_close_pools(executor);
   pn_timeline_destroy(&executor->timeline);
@@ -120,7 +134,6 @@ pn_ticket pn_executor_end_copy(pn_executor *executor) {
 const pn_target *pn_executor_target(const pn_executor *executor) {
   return &executor->device->target;
 }
-int pn_executor_index(const pn_executor *executor) { return executor->index; }
 int pn_executor_ordinal(const pn_executor *executor) { return executor->ordinal; }
 void pn_executor_set_owner(pn_executor *executor, void *owner) { executor->owner = owner; }
 void *pn_executor_owner(const pn_executor *executor) { return executor->owner; }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "runtime/modules.h"
-#include "runtime/usage.h"
+#include "runtime/timing.h"
 #include "runtime/watcher.h"
 #include "runtime/worker.h"
 
@@ -18,15 +18,22 @@ struct pn_executor {
   pthread_mutex_t stream_lock;  // Guards stream calls and the scratch. Never held in a callback.
   pthread_mutex_t library_lock; // Guards preparing and destroying routines.
   pn_pool pools[PN_MEMORY_COUNT];
-  pn_pool collective;     // Device memory that collectives stage their data in.
+  pn_pool collective;     // Device memory set aside for collectives. No transport needs it yet.
   pn_pool_block *scratch; // Shared by programs. It moves only to grow, or when memory runs out.
   _Atomic int64_t scratch_bytes;
-  int64_t redzone_bytes; // 0 unless in the debug mode of redzones.h.
-  pn_usage_meter usage;
+  int64_t redzone_bytes;              // 0 unless in the debug mode of redzones.h.
+  _Atomic int64_t free_bytes_at_load; // -1 until pn_runtime_note_load.
+  _Atomic int64_t last_load;          // Its number among those of the process, from 1.
+  pn_timing timing;
   pn_timeline timeline;
   pn_watcher watcher;
   pn_worker runs, downloads;
   pn_module_cache modules;
+  pn_executor *next_on_roster;
+  struct {
+    long task;
+    pn_ticket ticket;
+  } mark; // The work that a process waits for when it ends.
 };
 
 // `memory` may be NULL.
@@ -55,7 +62,7 @@ void pn_executor_drain(pn_executor *executor); // Waits for the work that is on 
 pn_status pn_executor_order_streams(pn_executor *executor, pn_native_stream *earlier,
                                     pn_native_stream *later);
 
-// The rest is in memory.c.
+// Memory, in memory.c.
 
 pn_status pn_executor_open_pools(pn_executor *executor, const pn_memory_options *options);
 void pn_executor_close_pools(pn_executor *executor); // Even if opening failed.

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "base/settings.h"
 #include "base/text.h"
 #include "runtime/executor.h"
 
@@ -18,14 +17,6 @@ static pn_status check_options(const pn_memory_options *options) {
                  fraction, options->unified ? "1000" : "1, unless memory is unified");
 }
 
-static pn_status choose_redzones(int64_t *bytes) {
-  enum { DEFAULT_BYTES = 64 << 10 };
-  PN_TRY(pn_whole_setting("PINION_REDZONES", 0, 1 << 30, "0, 1 or a size in bytes up to 1 GiB",
-                          bytes));
-  *bytes = *bytes == 1 ? DEFAULT_BYTES : pn_round_up(*bytes, PN_BUFFER_ALIGNMENT);
-  return NULL;
-}
-
 static int64_t share_of(const pn_device *device, double fraction) {
   return (int64_t)(fraction * (double)device->target.memory_bytes);
 }
@@ -34,7 +25,6 @@ pn_status pn_executor_open_pools(pn_executor *executor, const pn_memory_options 
   pn_device *device = executor->device;
   pn_target host;
   PN_TRY(check_options(options));
-  PN_TRY(choose_redzones(&executor->redzone_bytes));
   PN_TRY(pn_target_named("host", &host));
   double fraction = options->fraction > 0 ? options->fraction : 1;
   pn_pool_options main = {PN_MEMORY_DEVICE, share_of(device, fraction), options->allocator,
@@ -81,6 +71,7 @@ void pn_executor_poison(pn_executor *executor, pn_pointer address, int64_t size)
 }
 
 typedef struct {
+  const pn_executor *executor;
   pn_pool *pool;
   int64_t size;
   const pn_purpose *purpose;
@@ -110,6 +101,17 @@ static void print_largest(pn_text *text, pn_pool *pool) {
   }
 }
 
+// If there was room when the last program was loaded, something has taken it since.
+static void print_free_memory(pn_text *text, const request *wanted) {
+  int64_t now = pn_device_free_bytes(wanted->pool->device);
+  int64_t earlier = wanted->executor->free_bytes_at_load;
+  if (now < 0) return;
+  pn_print(text, " The device has %s free", show_bytes(text->arena, now));
+  if (now < wanted->size && wanted->size <= earlier)
+    pn_print(text, ", but had %s at the last compile or load", show_bytes(text->arena, earlier));
+  pn_print(text, ".");
+}
+
 static void raise_exhaustion(pn_arena *arena, void *context) {
   const request *wanted = context;
   pn_pool *pool = wanted->pool;
@@ -124,8 +126,7 @@ static void raise_exhaustion(pn_arena *arena, void *context) {
   pn_print(&text, ".\nThe pool holds %s, of which %s is in use, and its limit is %s.",
            show_bytes(arena, stats.reserved), show_bytes(arena, stats.in_use),
            show_bytes(arena, stats.limit));
-  int64_t available = on_device ? pn_device_free_bytes(device) : -1;
-  if (available >= 0) pn_print(&text, " The device has %s free.", show_bytes(arena, available));
+  if (on_device) print_free_memory(&text, wanted);
   if (on_device && pool->options.allocator == PN_BEST_FIT &&
       wanted->size <= stats.reserved - stats.in_use) {
     pn_print(&text, " The unused part is in pieces; XLA_PYTHON_CLIENT_ALLOCATOR=vmm avoids that.");
@@ -140,7 +141,7 @@ pn_status pn_executor_allocate_locked(pn_executor *executor, pn_pool *pool, int6
   if (*out) return NULL;
   pn_executor_trim(executor);
   PN_TRY(pn_pool_allocate_for(pool, size, purpose, out));
-  return *out ? NULL : pn_in_new_arena(raise_exhaustion, &(request){pool, size, purpose});
+  return *out ? NULL : pn_in_new_arena(raise_exhaustion, &(request){executor, pool, size, purpose});
 }
 
 pn_status pn_executor_allocate_for(pn_executor *executor, pn_pool *pool, int64_t size,
@@ -170,7 +171,7 @@ pn_status pn_executor_grow_scratch(pn_executor *executor, int64_t size) {
   PN_TRY(pn_pool_allocate_for(pool, pn_max(size, PN_SMALLEST_SCRATCH), &purpose, &block));
   if (!block) PN_TRY(pn_executor_allocate_locked(executor, pool, size, &purpose, &block));
   executor->scratch = block;
-  executor->scratch_bytes = executor->scratch ? executor->scratch->size : 0;
+  executor->scratch_bytes = block->size;
   return NULL;
 }
 

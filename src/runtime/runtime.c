@@ -25,24 +25,24 @@ typedef struct {
   bool logical; // All are on the first device.
 } opening;
 
-static int ordinal_of(const opening *job, int index) {
-  pn_ints visible = job->options->visible_devices;
-  return visible.count ? (int)visible.at[index] : job->logical ? 0 : index;
+static int ordinal_of(const opening *all, int index) {
+  pn_ints visible = all->options->visible_devices;
+  return visible.count ? (int)visible.at[index] : all->logical ? 0 : index;
 }
 
 static pn_status open_executor(void *context, int index) {
-  const opening *job = context;
-  pn_executor **executor = &job->runtime->executors[index];
-  int ordinal = ordinal_of(job, index);
-  pn_memory_options memory = job->options->memory;
-  for (int i = 0; i < job->runtime->count; i++) memory.sharers += ordinal_of(job, i) == ordinal;
-  PN_TRY(pn_executor_create(job->runtime->backend, ordinal, &memory, executor));
+  const opening *all = context;
+  pn_executor **executor = &all->runtime->executors[index];
+  int ordinal = ordinal_of(all, index);
+  pn_memory_options memory = all->options->memory;
+  for (int i = 0; i < all->runtime->count; i++) memory.sharers += ordinal_of(all, i) == ordinal;
+  PN_TRY(pn_executor_create(all->runtime->backend, ordinal, &memory, executor));
   (*executor)->index = index;
   return NULL;
 }
 
-static pn_status check_options(const pn_runtime_options *options, const char *backend, int count) {
-  PN_EACH (ordinal, options->visible_devices) {
+static pn_status check_ordinals(pn_ints ordinals, const char *backend, int count) {
+  PN_EACH (ordinal, ordinals) {
     if (*ordinal < 0 || *ordinal >= count) {
       return pn_fail(PN_INVALID_ARGUMENT, "there is no device %" PRId64 "; the %s backend has %d",
                      *ordinal, backend, count);
@@ -59,7 +59,7 @@ static pn_status open_devices(pn_runtime *runtime, const pn_runtime_options *opt
   PN_TRY(
       pn_backend_named(options->backend ? options->backend : getenv("PINION_BACKEND"), &backend));
   PN_TRY(backend->count(&count));
-  PN_TRY(check_options(options, backend->name, count));
+  PN_TRY(check_ordinals(options->visible_devices, backend->name, count));
   pn_trace_backend(backend);
   if (logical) count = (int)logical;
   if (options->visible_devices.count) count = options->visible_devices.count;
@@ -92,9 +92,27 @@ pn_status pn_runtime_create(const pn_runtime_options *options, pn_runtime **out)
   pn_status status = options->job.processes ? pn_job_create(&options->job, &runtime->job) : NULL;
   if (!status) status = open_devices(runtime, options);
   if (!status) status = connect_devices(runtime);
-  if (status && runtime->job) pn_job_fail(runtime->job, pn_status_copy(status));
-  status ? pn_runtime_destroy(runtime) : (void)(*out = runtime);
-  return status;
+  if (status) {
+    if (runtime->job) pn_job_fail(runtime->job, pn_status_copy(status));
+    pn_runtime_destroy(runtime);
+    return status;
+  }
+  *out = runtime;
+  return NULL;
+}
+
+// Logical devices share a GPU, whose driver is asked only once.
+void pn_runtime_note_load(pn_runtime *runtime) {
+  static _Atomic int64_t loads;
+  if (pn_is_detached()) return;
+  int64_t number = ++loads, free_bytes = -1;
+  for (int i = 0; i < runtime->count; i++) {
+    pn_executor *executor = runtime->executors[i];
+    if (!i || executor->ordinal != runtime->executors[i - 1]->ordinal)
+      free_bytes = pn_device_free_bytes(executor->device);
+    executor->free_bytes_at_load = free_bytes;
+    executor->last_load = number;
+  }
 }
 
 // A run on one device may still hand work to another.

@@ -39,6 +39,9 @@ pn_status pn_runtime_create(const pn_runtime_options *options, pn_runtime **out)
 // otherwise used.
 void pn_runtime_destroy(pn_runtime *runtime);
 
+// Follows each compile or load, even one that failed. Records every device's free memory.
+void pn_runtime_note_load(pn_runtime *runtime);
+
 pn_job *pn_runtime_job(const pn_runtime *runtime);
 void pn_runtime_leave_job(pn_runtime *runtime); // Once the runs that are queued have ended.
 
@@ -48,7 +51,6 @@ int pn_runtime_executor_count(const pn_runtime *runtime);
 pn_executor *pn_runtime_executor(const pn_runtime *runtime, int index);
 
 const pn_target *pn_executor_target(const pn_executor *executor); // What to compile for.
-int pn_executor_index(const pn_executor *executor);               // In its runtime.
 int pn_executor_ordinal(const pn_executor *executor);             // In its backend.
 
 // A pointer that the runtime only keeps, for the layer above.

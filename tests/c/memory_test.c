@@ -179,6 +179,24 @@ static void test_unified_memory_oversubscribes(void) {
   close_it();
 }
 
+static pn_status one_mib_is_free(pn_device *device, int64_t *out) {
+  (void)device;
+  *out = MIB;
+  return NULL;
+}
+
+static void test_running_out_recalls_the_last_load(void) {
+  pn_backend crowded = pn_sim_backend;
+  crowded.memory = &(pn_memory_calls){.free_bytes = one_mib_is_free};
+  open_with((pn_memory_options){.fraction = share(MIB)});
+  executor->device->backend = &crowded;
+  executor->free_bytes_at_load = 3 * MIB;
+  pn_pool_block *refused = NULL;
+  CHECK_FAILS(allocate(2 * MIB, &refused), "has 1.00 MiB free, but had 3.00 MiB at the last");
+  CHECK_FAILS(allocate(4 * MIB, &refused), "has 1.00 MiB free.");
+  close_it();
+}
+
 typedef struct {
   atomic_int releases;
 } lender;
@@ -297,6 +315,7 @@ static void test_memory(void) {
   RUN(test_a_view_is_released_after_its_readers);
   RUN(test_redzones);
   if (backend == &pn_sim_backend) RUN(test_unified_memory_oversubscribes);
+  if (backend == &pn_sim_backend) RUN(test_running_out_recalls_the_last_load);
   if (backend == &pn_sim_backend) RUN(test_opening_may_fail);
 }
 

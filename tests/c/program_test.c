@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "check.h"
+#include "pinion/memory.h"
 
 static const char step[] =
     "module @step { func.func @main(%x: tensor<2x3xi32> {tf.aliasing_output = 1 : i32},\n"
@@ -51,6 +52,20 @@ static pn_program *load_saved(pn_arena *arena) {
   CHECK_OK(pn_read_file(arena, path, &file));
   CHECK_OK(pn_program_load(device, file.data, file.size, path, &program));
   return program;
+}
+
+static void test_the_first_load_records_free_memory(void) {
+  int64_t recorded = 0;
+  pn_usage usage;
+  pn_program *program = NULL;
+  CHECK_OK(pn_device_free_bytes_at_load(0, &recorded));
+  CHECK(recorded == -1);
+  CHECK_OK(pn_program_load(device, step, strlen(step), "step.mlir", &program));
+  CHECK_OK(pn_device_free_bytes_at_load(0, &recorded));
+  CHECK_OK(pn_device_usage(0, &usage));
+  CHECK(usage.free_bytes < 0 ? recorded == -1 : recorded > 0);
+  CHECK_FAILS(pn_device_free_bytes_at_load(1, &recorded), "no device 1");
+  pn_program_destroy(program);
 }
 
 static void test_describing_saving_and_loading(pn_arena *arena) {
@@ -189,6 +204,7 @@ static void test_every_allocation_may_fail(pn_arena *arena) {
 
 static void run_tests(pn_arena *arena, void *context) {
   (void)context;
+  test_the_first_load_records_free_memory();
   test_describing_saving_and_loading(arena);
   test_compiling_without_a_device(arena);
   test_misuse_changes_nothing();

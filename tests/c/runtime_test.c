@@ -402,7 +402,7 @@ static void test_options(void) {
   setenv("PINION_BACKEND", "sim", 1);
   CHECK_OK(pn_runtime_create(&(pn_runtime_options){.visible_devices = PN_INTS(0, 0)}, &runtime));
   CHECK(strcmp(pn_runtime_backend(runtime), "sim") == 0 && pn_runtime_executor_count(runtime) == 2);
-  CHECK(pn_executor_index(pn_runtime_executor(runtime, 1)) == 1);
+  CHECK(pn_runtime_executor(runtime, 1)->index == 1);
   pn_runtime_destroy(runtime);
 }
 

@@ -62,9 +62,10 @@ pn_status pn_pjrt_Buffer_Memory(pjrt_Buffer_Memory *args) {
   return NULL;
 }
 
-// Even on the host backend: a client would otherwise keep views of memory that donation reuses.
+// A client reads such a buffer in place, under an external reference, and caches no copy. The host
+// backend's device memory does not count, since that reference would make a donation copy it.
 pn_status pn_pjrt_Buffer_IsOnCpu(pjrt_Buffer_IsOnCpu *args) {
-  args->is_on_cpu = false;
+  args->is_on_cpu = pn_buffer_describe(args->buffer)->memory == PN_MEMORY_PINNED_HOST;
   return NULL;
 }
 

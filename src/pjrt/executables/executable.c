@@ -131,6 +131,7 @@ static pn_status create(request wanted, pjrt_executable **out) {
   wanted.executable->handles = 1;
   pn_status status = pn_arena_try(&wanted.executable->arena, build, &wanted);
   if (status) release(wanted.executable);
+  if (wanted.client) pn_runtime_note_load(wanted.client->runtime);
   *out = status ? NULL : wanted.executable;
   return status;
 }

@@ -450,9 +450,9 @@ pn_status pn_replay(pn_loaded *loaded, const pn_pointer *ports, const pn_host_ca
     loaded->recorded_trace = span.trace;
   }
   bool timed = false;
-  PN_TRY(pn_usage_begin_run(executor, &timed));
+  PN_TRY(pn_timing_begin_run(&executor->timing, run.device, &timed));
   pn_status status = (loaded->executable->offloaded_bytes ? run_with_offloaded : run_program)(&run);
   if (status) pn_airway_abandon(&loaded->airway, run.device);
-  if (timed) pn_usage_end_run(executor);
+  if (timed) pn_timing_end_run(&executor->timing, run.device);
   return status;
 }
