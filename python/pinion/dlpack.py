@@ -12,10 +12,15 @@ import numpy as np
 
 from pinion import capsules, library
 
-_CPU, _CUDA = 1, 2
+_CPU, _CUDA, _CUDA_HOST, _ROCM, _ROCM_HOST = 1, 2, 3, 10, 11
 
 # DLPack's device types for each backend's device memory, and for its pinned host memory.
-_DEVICE_TYPES = {"host": (_CPU, _CPU), "sim": (_CPU, _CPU), "cuda": (_CUDA, 3), "hip": (10, 11)}
+_DEVICE_TYPES = {
+    "host": (_CPU, _CPU),
+    "sim": (_CPU, _CPU),
+    "cuda": (_CUDA, _CUDA_HOST),
+    "hip": (_ROCM, _ROCM_HOST),
+}
 _TYPE_CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}  # By NumPy's kind.
 _NO_ORDERING = -1  # As a stream.
 _ALIGNMENT = 256  # Enough for a view on any backend, and less than a page.

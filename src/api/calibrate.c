@@ -30,7 +30,11 @@ static timing run(const calibration *c, const char *type, const char *body) {
   const char *program =
       pn_format(c->arena, "func.func @main(%%x: $) -> $ {\n%s\nreturn %%y : $\n}", body);
   for (const char *at = program; *at; at++) {
-    *at == '$' ? pn_print(&text, "tensor<%s>", type) : pn_append(&text, at, 1);
+    if (*at == '$') {
+      pn_print(&text, "tensor<%s>", type);
+    } else {
+      pn_append(&text, at, 1);
+    }
   }
   pn_report *report = NULL;
   pn_raise_if(c->arena, pn_explain(text.data, text.size, "microbenchmark", &c->options, &report));

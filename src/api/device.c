@@ -19,6 +19,7 @@ const char *pn_platform_name(pn_platform platform) {
   return (unsigned)platform < PN_COUNT_OF(platform_names) ? platform_names[platform] : NULL;
 }
 
+// The default for a name that is unknown.
 static pn_platform find_platform(const char *name) {
   pn_platform platform = PN_COUNT_OF(platform_names) - 1;
   while (platform && strcasecmp(name, platform_names[platform]) != 0) platform--;
@@ -33,9 +34,10 @@ static pn_status backend_of(pn_platform platform, const pn_backend **out) {
 
 pn_status pn_platform_named(const char *name, pn_platform *out) {
   const pn_backend *backend = NULL;
-  bool known = !name || !*name || find_platform(name) || strcasecmp(name, platform_names[0]) == 0;
-  PN_TRY(known ? backend_of(find_platform(name ? name : ""), &backend)
-               : pn_backend_named(name, &backend));
+  if (!name || !*name) name = platform_names[PN_PLATFORM_DEFAULT];
+  pn_platform platform = find_platform(name);
+  bool known = strcasecmp(name, platform_names[platform]) == 0;
+  PN_TRY(known ? backend_of(platform, &backend) : pn_backend_named(name, &backend)); // Lists them.
   *out = find_platform(backend->name);
   return NULL;
 }

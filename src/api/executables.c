@@ -52,10 +52,11 @@ pn_status pn_restore_executable(const pn_target *target, pn_bytes file, pn_execu
   PN_TRY(pn_executable_read_envelope(file, &envelope));
   PN_TRY(pn_wants_determinism(&deterministic));
   if (pn_envelope_is_from(&envelope, pn_version())) {
-    pn_executable *stored;
+    pn_executable *stored = NULL;
     PN_TRY(pn_executable_deserialize(file, &stored));
     usable = stored->target.deterministic == deterministic && can_run(target, stored);
-    usable ? (void)(*out = stored) : pn_executable_destroy(stored);
+    if (!usable) pn_executable_destroy(stored);
+    *out = usable ? stored : NULL;
   }
   if (recompiled) *recompiled = !usable;
   if (usable) return NULL;

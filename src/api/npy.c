@@ -50,11 +50,14 @@ static bool has_item(scanner *s, bool first, const char *closer) {
   return false;
 }
 
+static bool is_visible(char c) { return c > ' ' && c <= '~'; } // In any locale.
+
 static const char *read_string(scanner *s) {
+  enum { MOST_KEPT_CHARACTERS = 64 };
   if (!accept(s, "'") && !accept(s, "\"")) expected_here(s, "a string");
   const char *start = s->at, quote[] = {start[-1], '\0'};
-  while (s->at<s->end && * s->at != *quote && * s->at> ' ' && *s->at <= '~') s->at++;
-  int size = (int)pn_min(s->at - start, 64);
+  while (s->at < s->end && *s->at != *quote && is_visible(*s->at)) s->at++;
+  int size = (int)pn_min(s->at - start, MOST_KEPT_CHARACTERS);
   expect(s, quote);
   return pn_format(s->arena, "%.*s", size, start);
 }

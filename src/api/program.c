@@ -111,7 +111,8 @@ pn_status pn_program_save(const pn_program *program, const char *path) {
 
 void pn_program_destroy(pn_program *program) {
   if (!program) return;
-  program->loaded ? pn_loaded_release(program->loaded) : pn_executable_destroy(program->executable);
+  if (!program->loaded) pn_executable_destroy(program->executable);
+  pn_loaded_release(program->loaded);
   pn_free(program);
 }
 

@@ -8,7 +8,11 @@
 
 // A NULL path is standard output, which main checks at the end.
 static void write_text(const char *path, const char *text) {
-  path ? check(pn_save_text(path, text)) : (void)fputs(text, stdout);
+  if (path) {
+    check(pn_save_text(path, text));
+  } else {
+    fputs(text, stdout);
+  }
 }
 
 static void write_report(pn_report *report, pn_report_format format, const char *path) {

@@ -29,7 +29,8 @@ static pn_status add(pn_executor *executor, void *start, int64_t size) {
   *added = (mapping){executor, (uintptr_t)start, (uintptr_t)start + (uintptr_t)size, NULL};
   const pn_memory_calls *calls = pn_memory_calls_of(executor->device);
   pn_status status = calls->pin ? calls->pin(executor->device, start, size) : NULL;
-  status ? pn_free(added) : (void)(*link = added);
+  if (status) pn_free(added);
+  *link = status ? NULL : added;
   return status;
 }
 
@@ -62,7 +63,11 @@ pn_status pn_dma_unmap(void *start) {
 void pn_dma_unmap_all(const pn_executor *executor) {
   pthread_mutex_lock(&lock);
   for (mapping **link = &mappings; *link;) {
-    (*link)->executor == executor ? drop(link) : (void)(link = &(*link)->next);
+    if ((*link)->executor == executor) {
+      drop(link);
+    } else {
+      link = &(*link)->next;
+    }
   }
   pthread_mutex_unlock(&lock);
 }

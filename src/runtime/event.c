@@ -1,3 +1,4 @@
+// Events, and the watcher that tells their waiters. watcher.h says what states an event is in.
 #include <semaphore.h>
 
 #include "base/clock.h"
@@ -27,11 +28,12 @@ typedef struct waiter {
 
 struct pn_event {
   atomic_int references;
-  atomic_bool spun, indefinite;
+  atomic_bool spun; // Someone has spun for it, which is worth doing only once.
+  atomic_bool indefinite;
   pn_executor *executor;
   pn_status error; // Set before the ticket.
   _Atomic pn_ticket ticket;
-  waiter *waiters;
+  waiter *waiters; // The watcher's lock guards this and the rest.
   bool urgent;
   pn_event *next_watched;
 };

@@ -108,7 +108,11 @@ bool pn_timeline_poll(pn_timeline *timeline, pn_ticket ticket) {
 
 void pn_timeline_wait(pn_timeline *timeline, pn_ticket ticket) {
   for (int64_t spins = 0; !pn_timeline_poll(timeline, ticket); spins++) {
-    spins < SPINS_BEFORE_NAPPING ? pn_spin_briefly() : (void)usleep(NAP_MICROSECONDS);
+    if (spins < SPINS_BEFORE_NAPPING) {
+      pn_spin_briefly();
+    } else {
+      usleep(NAP_MICROSECONDS);
+    }
   }
   // It may be only a fence that failed, while the work goes on.
   pn_device *device = timeline->device;

@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "executables.h"
+#include "pinion/python.h"
 
 static pn_buffer *filled(uint32_t value) {
   cell values;
@@ -192,9 +193,9 @@ static void check_gated_run(pn_loaded *gated, pn_loaded *donating, gate *g) {
   CHECK_OK(execute(donating, middle, results));
   CHECK_OK(pn_buffer_copy(results[0], executor, PN_MEMORY_PINNED_HOST, &copy));
   CHECK(!pn_event_is_ready(done) && !pn_event_is_ready(pn_buffer_definition(copy)));
-  CHECK(pn_mark_all_work() && !pn_is_marked_work_done());
+  CHECK(pn_python_mark_work() && !pn_python_is_work_done());
   sem_post(&g->may_go_on);
-  while (!pn_is_marked_work_done()) sched_yield();
+  while (!pn_python_is_work_done()) sched_yield();
   CHECK(pn_event_is_settled(done));
   const char *error = g->fails ? "the callback gave up" : NULL;
   CHECK_FAILS(pn_event_wait(done), error);

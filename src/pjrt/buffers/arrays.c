@@ -68,9 +68,7 @@ pn_status pn_pjrt_read_array(const pjrt_memory *memory, const pjrt_device *devic
   if (!memory && !device)
     return pn_fail(PN_INVALID_ARGUMENT, "a buffer needs a memory or a device");
   if (!memory) memory = &device->memory[PN_MEMORY_DEVICE];
-  if (!memory->device->executor) {
-    return pn_fail(PN_INVALID_ARGUMENT, "%s belongs to another process", memory->name);
-  }
+  PN_TRY(pn_pjrt_check_addressable(memory->device));
   pn_ints dims = {shape->dims, (int)pn_clamp((int64_t)shape->num_dims, 0, INT32_MAX)};
   out->info = (pn_buffer_info){memory->device->executor, memory->kind, .dims = dims};
   PN_TRY(pn_pjrt_find_dtype(shape->element_type, &out->info.dtype));

@@ -20,7 +20,6 @@ pn_status pn_pjrt_read_array(const pjrt_memory *memory, const pjrt_device *devic
 
 // The layout of such an array, in `arena`.
 pjrt_array_layout *pn_pjrt_layout_of(pn_arena *arena, const pn_port *port);
-pn_status pn_pjrt_default_layout(int type, size_t rank, pjrt_array_layout **out);
 
 pn_status pn_pjrt_find_dtype(int type, pn_dtype *out);
 int pn_pjrt_buffer_type(pn_dtype dtype);

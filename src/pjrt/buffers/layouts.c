@@ -29,7 +29,7 @@ pjrt_array_layout *pn_pjrt_layout_of(pn_arena *arena, const pn_port *port) {
   return spell(text, port->dtype, port->dims.count, port->order);
 }
 
-pn_status pn_pjrt_default_layout(int type, size_t rank, pjrt_array_layout **out) {
+static pn_status create_default(int type, size_t rank, pjrt_array_layout **out) {
   pn_dtype dtype = PN_TOKEN;
   PN_TRY(pn_pjrt_find_dtype(type, &dtype));
   return create(dtype, rank, (pn_ints){0}, out);
@@ -52,7 +52,12 @@ pn_status pn_pjrt_Layouts_MemoryLayout_Serialize(pjrt_Layouts_MemoryLayout_Seria
 
 pn_status pn_pjrt_Layouts_PJRT_Client_GetDefaultLayout(
     pjrt_Layouts_PJRT_Client_GetDefaultLayout *args) {
-  return pn_pjrt_default_layout(args->type, args->num_dims, &args->layout);
+  return create_default(args->type, args->num_dims, &args->layout);
+}
+
+pn_status pn_pjrt_Layouts_PJRT_Topology_GetDefaultLayout(
+    pjrt_Layouts_PJRT_Topology_GetDefaultLayout *args) {
+  return create_default(args->type, args->num_dims, &args->layout);
 }
 
 pn_status pn_pjrt_Layouts_PJRT_Buffer_MemoryLayout(pjrt_Layouts_PJRT_Buffer_MemoryLayout *args) {

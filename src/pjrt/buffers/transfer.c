@@ -49,6 +49,7 @@ pn_status pn_pjrt_Buffer_CopyToDevice(pjrt_Buffer_CopyToDevice *args) {
 
 pn_status pn_pjrt_Buffer_CopyToMemory(pjrt_Buffer_CopyToMemory *args) {
   const pjrt_memory *memory = args->dst_memory;
+  PN_TRY(pn_pjrt_check_addressable(memory->device));
   return pn_buffer_copy(args->buffer, memory->device->executor, memory->kind, &args->dst_buffer);
 }
 

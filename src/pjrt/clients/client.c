@@ -8,7 +8,7 @@
 
 static void destroy(pjrt_client *client) {
   pn_pjrt_unlist_client(client);
-  if (client->runtime) pn_runtime_destroy(client->runtime);
+  pn_runtime_destroy(client->runtime);
   for (int i = 0; i < client->own_count * PN_MEMORY_COUNT; i++) {
     pn_pjrt_drop_user_data(client->memories[i]);
   }

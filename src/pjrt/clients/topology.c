@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "base/protobuf.h"
 #include "pinion/pinion.h"
-#include "pjrt/buffers/arrays.h"
+#include "pjrt/objects.h"
 #include "target/profile.h"
 
 // Field numbers of XLA's PjRtTopologyDescriptionProto, of the Any in that, and of ours in that.
@@ -186,9 +186,4 @@ pn_status pn_pjrt_TopologyDescription_GetMemorySpaceKindIds(
   args->memory_space_kind_ids = kinds;
   args->num_memory_space_kind_ids = PN_MEMORY_COUNT;
   return NULL;
-}
-
-pn_status pn_pjrt_Layouts_PJRT_Topology_GetDefaultLayout(
-    pjrt_Layouts_PJRT_Topology_GetDefaultLayout *args) {
-  return pn_pjrt_default_layout(args->type, args->num_dims, &args->layout);
 }

@@ -7,8 +7,8 @@
 
 static void release(pjrt_executable *executable) {
   if (!executable || --executable->handles > 0) return;
-  executable->gang ? pn_gang_release(executable->gang)
-                   : pn_executable_destroy(executable->compiled);
+  if (!executable->gang) pn_executable_destroy(executable->compiled);
+  pn_gang_release(executable->gang);
   pn_arena_release(&executable->arena);
   pn_free(executable);
 }

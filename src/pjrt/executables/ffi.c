@@ -9,25 +9,11 @@ struct pjrt_execute_context {
   pn_ffi_user_data *user_data;
 };
 
-static char *terminated(const char *text, size_t size) {
-  char *copy = pn_calloc(size + 1, 1);
-  return copy && size ? memcpy(copy, text, size) : copy;
-}
-
-static pn_status register_handler(pn_bytes name, pn_bytes platform, const pn_ffi_handler *handler) {
-  char *target = terminated(name.data, name.size), *on = terminated(platform.data, platform.size);
-  pn_status status =
-      target && on ? pn_ffi_register_handler(target, on, handler) : pn_out_of_memory();
-  pn_free(target);
-  pn_free(on);
-  return status;
-}
-
 pn_status pn_pjrt_FFI_Register_Handler(pjrt_FFI_Register_Handler *args) {
   pn_ffi_handler handler = {.execute = args->handler,
                             .recordable = args->traits & FFI_COMMAND_BUFFER_COMPATIBLE};
-  return register_handler((pn_bytes){args->target_name, args->target_name_size},
-                          (pn_bytes){args->platform_name, args->platform_name_size}, &handler);
+  return pn_ffi_add_handler((pn_bytes){args->target_name, args->target_name_size},
+                            (pn_bytes){args->platform_name, args->platform_name_size}, &handler);
 }
 
 // The caller has chosen this plugin, and with it the platform.
@@ -36,17 +22,13 @@ pn_status pn_pjrt_Gpu_Register_Custom_Call(pjrt_Gpu_Register_Custom_Call *args) 
     return pn_fail(PN_UNIMPLEMENTED, "only typed FFI handlers, of api_version 1, are supported");
   pn_ffi_handler handler = {args->handler_instantiate, args->handler_prepare,
                             args->handler_initialize, args->handler_execute, false};
-  return register_handler((pn_bytes){args->function_name, args->function_name_size},
-                          pn_string_bytes("pinion"), &handler);
+  return pn_ffi_add_handler((pn_bytes){args->function_name, args->function_name_size},
+                            pn_string_bytes("pinion"), &handler);
 }
 
 pn_status pn_pjrt_FFI_Type_Register(pjrt_FFI_Type_Register *args) {
-  char *name = terminated(args->type_name, args->type_name_size);
-  if (!name) return pn_out_of_memory();
-  pn_status status =
-      pn_ffi_register_type(name, &args->type_id, args->type_info ? args->type_info->deleter : NULL);
-  pn_free(name);
-  return status;
+  return pn_ffi_add_type((pn_bytes){args->type_name, args->type_name_size}, &args->type_id,
+                         args->type_info ? args->type_info->deleter : NULL);
 }
 
 pn_status pn_pjrt_ExecuteContext_Create(pjrt_ExecuteContext_Create *args) {

@@ -7,10 +7,6 @@
 #include "pinion/pinion.h"
 #include "pjrt/buffers/arrays.h"
 
-static pn_memory memory_of(const pn_port *port) {
-  return port->memory ? PN_MEMORY_PINNED_HOST : PN_MEMORY_DEVICE;
-}
-
 static pjrt_ports list_ports(pn_arena *arena, const pn_port *ports, int count) {
   pjrt_ports list = {
       .memory_kinds = PN_NEW_ARRAY(arena, const char *, count),
@@ -18,7 +14,7 @@ static pjrt_ports list_ports(pn_arena *arena, const pn_port *ports, int count) {
       .layouts = PN_NEW_ARRAY(arena, pjrt_array_layout *, count),
   };
   for (int i = 0; i < count; i++) {
-    list.memory_kinds[i] = pn_pjrt_memory_kind(memory_of(&ports[i]));
+    list.memory_kinds[i] = pn_pjrt_memory_kind(pn_port_memory(&ports[i]));
     list.memory_kind_sizes[i] = strlen(list.memory_kinds[i]);
     list.layouts[i] = pn_pjrt_layout_of(arena, &ports[i]);
   }
@@ -60,10 +56,6 @@ static void list_results(pjrt_executable *executable) {
   }
   executable->result_dims = dims.at;
 }
-
-#define COST(name, value) \
-  (pjrt_named_value)      \
-      PJRT_NAMED(name, .type = PJRT_FLOAT, .float_value = (float)(value), .value_size = 1)
 
 void pn_pjrt_describe(pjrt_executable *executable) {
   pn_arena *arena = &executable->arena;
@@ -167,6 +159,10 @@ pn_status pn_pjrt_LoadedExecutable_GetDeviceAssignment(
 
 // Cost and memory.
 
+#define COST(name, value) \
+  (pjrt_named_value)      \
+      PJRT_NAMED(name, .type = PJRT_FLOAT, .float_value = (float)(value), .value_size = 1)
+
 pn_status pn_pjrt_Executable_GetCostAnalysis(pjrt_Executable_GetCostAnalysis *args) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   pjrt_named_value *costs = args->executable->costs;
@@ -197,7 +193,7 @@ pn_status pn_pjrt_Executable_SizeOfGeneratedCodeInBytes(
 }
 
 static void count_port(const pn_port *port, int64_t *on_device, int64_t *on_host) {
-  int64_t *total = memory_of(port) == PN_MEMORY_DEVICE ? on_device : on_host;
+  int64_t *total = pn_port_memory(port) == PN_MEMORY_DEVICE ? on_device : on_host;
   *total += pn_stored_bytes(port->dtype, port->dims);
 }
 

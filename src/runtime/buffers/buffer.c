@@ -1,3 +1,4 @@
+// Who holds a buffer's storage: the buffer itself, work that reads it, and other libraries.
 #include <string.h>
 
 #include "base/memory.h"

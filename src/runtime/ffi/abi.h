@@ -1,5 +1,5 @@
-// The C ABI of XLA's FFI. Fields keep their upstream names, and tests/test_ffi.py checks each
-// against the header that jaxlib ships.
+// The C ABI of XLA's FFI. Fields keep their upstream names, and tests/test_interop_abi.py checks
+// each against the header that jaxlib ships.
 #pragma once
 
 #include <stddef.h>

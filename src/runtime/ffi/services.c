@@ -28,13 +28,8 @@ static pn_status Handler_Register(void *args) {
 }
 
 static pn_status Type_Register(ffi_Type_Register *args) {
-  char *name = pn_calloc(args->name.len + 1, 1);
-  if (!name) return pn_out_of_memory();
-  for (size_t i = 0; i < args->name.len; i++) name[i] = args->name.ptr[i];
-  pn_status status =
-      pn_ffi_register_type(name, args->type_id, args->type_info ? args->type_info->deleter : NULL);
-  pn_free(name);
-  return status;
+  return pn_ffi_add_type((pn_bytes){args->name.ptr, args->name.len}, args->type_id,
+                         args->type_info ? args->type_info->deleter : NULL);
 }
 
 // The run.

@@ -17,7 +17,7 @@ typedef struct {
   int graph_count;
 } planner;
 
-static bool stays_put(pn_slot slot) { return slot.space > PN_IN_RESULT; }
+static bool stays_put(pn_slot slot) { return !pn_is_port(slot); }
 
 static void include(pn_action_traits *whole, pn_action_traits part) {
   whole->recordable &= part.recordable;
@@ -143,9 +143,9 @@ static uint64_t place_graphs(planner *plan, pn_actions *actions, int level) {
   for (pn_action *first = actions->at, *end = first + actions->count; first < end;) {
     pn_action_traits span = {.recordable = true};
     pn_action *next = first;
-    for (bool inside = false; next < end && next->traits.recordable;) {
-      inside =
-          next->flight || (inside && next->shadowed); // The graph holds a collective in flight.
+    bool inside = false; // The graph holds a collective in flight, and so cannot end here.
+    while (next < end && next->traits.recordable) {
+      inside = next->flight || (inside && next->shadowed);
       if (span.nodes >= MOST_NODES && !(inside && next->shadowed)) break;
       include(&span, next->traits);
       if (next++->lands && !inside) break;

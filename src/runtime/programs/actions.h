@@ -45,6 +45,14 @@ struct pn_action {
   bool shadowed;            // Some collective is in flight as this starts.
 };
 
+static inline bool pn_is_port(pn_slot slot) {
+  return slot.space == PN_IN_ARGUMENT || slot.space == PN_IN_RESULT;
+}
+
+static inline bool pn_names_slot(const pn_word *word) {
+  return word->kind == PN_WORD_ADDRESS || word->kind == PN_WORD_TABLE_ENTRY;
+}
+
 // Deep levels share the last bit, which at worst costs a needless store.
 static inline uint64_t pn_trip_level_bit(int64_t level) {
   return (uint64_t)1 << (level < 63 ? level : 63);

@@ -18,7 +18,7 @@ static bool leaves_room(const pn_command *command, const pn_target *target) {
 
 // A result that takes over an argument's memory goes by that argument's name.
 static pn_slot canonical(const pn_executable *executable, pn_slot slot) {
-  if (slot.space > PN_IN_RESULT) slot.index = 0;
+  if (!pn_is_port(slot)) slot.index = 0;
   int donor = slot.space == PN_IN_RESULT ? executable->results.at[slot.index].donor : -1;
   return donor < 0 ? slot : (pn_slot){PN_IN_ARGUMENT, donor, slot.offset, slot.size};
 }
@@ -30,14 +30,10 @@ static bool overlap(const pn_executable *executable, pn_slot a, pn_slot b) {
          b.offset < a.offset + a.size;
 }
 
-static bool names_slot(const pn_word *word) {
-  return word->kind == PN_WORD_ADDRESS || word->kind == PN_WORD_TABLE_ENTRY;
-}
-
 bool pn_disturbs(const pn_executable *executable, const pn_command *command, const pn_word *other) {
   if (command->slot.size && overlap(executable, command->slot, other->slot)) return true;
   PN_EACH (word, command->launch.words) {
-    if (names_slot(word) && (word->written || other->written) &&
+    if (pn_names_slot(word) && (word->written || other->written) &&
         overlap(executable, word->slot, other->slot))
       return true;
   }
@@ -55,7 +51,7 @@ static bool conflict(const pn_executable *executable, const pn_command *a, const
   if (a->kind == PN_COMMAND_ROUTINE)
     return b->kind == PN_COMMAND_ROUTINE || conflict(executable, b, a);
   PN_EACH (word, a->launch.words) {
-    if (names_slot(word) && pn_disturbs(executable, b, word)) return true;
+    if (pn_names_slot(word) && pn_disturbs(executable, b, word)) return true;
   }
   return false;
 }

@@ -1,5 +1,4 @@
 // Starting a run: checking arguments, finding memory for results, and choosing the thread.
-
 #include "base/memory.h"
 #include "base/process.h"
 #include "base/text.h"
@@ -86,13 +85,12 @@ static pn_status check_argument(const pn_loaded *loaded, const pn_port *port,
     return pn_fail(PN_INVALID_ARGUMENT, "it is on device %d, but the program is on device %d",
                    info->executor->index, loaded->executor->index);
   }
-  if (port->dtype == PN_TOKEN
-          ? !info->size
-          : info->dtype == port->dtype && pn_ints_equal(info->dims, port->dims)) {
-    if (!info->size || pn_ints_equal(info->order, port->order)) return NULL;
-    return pn_fail(PN_INVALID_ARGUMENT, "it has another layout than the program takes");
-  }
-  return pn_in_new_arena(raise_mismatch, &(mismatch){info, port});
+  bool fits = port->dtype == PN_TOKEN
+                  ? !info->size
+                  : info->dtype == port->dtype && pn_ints_equal(info->dims, port->dims);
+  if (!fits) return pn_in_new_arena(raise_mismatch, &(mismatch){info, port});
+  if (!info->size || pn_ints_equal(info->order, port->order)) return NULL;
+  return pn_fail(PN_INVALID_ARGUMENT, "it has another layout than the program takes");
 }
 
 static pn_status bind_arguments(pn_run *run, const pn_run_inputs *inputs) {
@@ -116,7 +114,7 @@ static pn_status bind_result(pn_run *run, const pn_run_inputs *inputs, int index
   const pn_port *port = &executable->results.at[index];
   int number = executable->arguments.count + index;
   int64_t size = run->loaded->port_bytes[number];
-  pn_memory memory = port->memory ? PN_MEMORY_PINNED_HOST : PN_MEMORY_DEVICE;
+  pn_memory memory = pn_port_memory(port);
   pn_buffer_info info = {run->loaded->executor, memory,
                          port->dtype,           port->dims,
                          port->order,           pn_array_bytes(port->dtype, port->dims)};
@@ -278,7 +276,8 @@ static pn_status try_binding(pn_loaded *loaded, const pn_run_inputs *inputs, pn_
   if (!run) return pn_out_of_memory();
   for (int i = 0; i < loaded->executable->results.count; i++) results[i] = NULL;
   pn_status status = bind(run, inputs, results);
-  status ? pn_run_cancel(run, inputs, results) : (void)(*out = run);
+  if (status) pn_run_cancel(run, inputs, results);
+  *out = status ? NULL : run;
   return status;
 }
 

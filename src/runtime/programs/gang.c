@@ -85,7 +85,8 @@ pn_status pn_gang_load(const pn_gang_devices *devices, const pn_executable *exec
   bool connects = gang->count && has_collectives(&executable->commands);
   pn_status status = connects ? connect_devices(gang, devices) : NULL;
   if (!status) status = pn_parallel_for(gang->count, load_seat, gang);
-  status ? pn_gang_release(gang) : (void)(*out = gang);
+  if (status) pn_gang_release(gang);
+  *out = status ? NULL : gang;
   return status;
 }
 

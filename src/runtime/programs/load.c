@@ -62,7 +62,7 @@ static void survey(pn_arena *arena, void *context) {
       pn_raise(arena, PN_RESOURCE_EXHAUSTED, "an argument or result is too large to address");
   }
   if (load->reads_trips || loaded->tabled_ports.count) {
-    int words = 1 + loaded->trip_levels + ports;
+    int words = pn_table_index(loaded, ports);
     loaded->control_copy = PN_NEW_ARRAY(arena, uint64_t, words);
     loaded->control_bytes = pn_round_up(words * (int64_t)sizeof(uint64_t), PN_BUFFER_ALIGNMENT);
   }
@@ -231,7 +231,9 @@ void pn_loaded_release(pn_loaded *loaded) {
   if (!loaded || pn_is_detached() || --loaded->references) return;
   pn_executor *executor = loaded->executor;
   loaded->unloading.run = unload;
-  pn_timeline_poll(&executor->timeline, loaded->runs.latest)
-      ? unload(&loaded->unloading)
-      : pn_worker_post(&executor->runs, &loaded->unloading);
+  if (pn_timeline_poll(&executor->timeline, loaded->runs.latest)) {
+    unload(&loaded->unloading);
+  } else {
+    pn_worker_post(&executor->runs, &loaded->unloading);
+  }
 }

@@ -12,6 +12,11 @@ pn_status pn_load(pn_executor *executor, const pn_executable *executable,
 
 void pn_loaded_release(pn_loaded *loaded); // Accepts NULL. Runs in flight go on.
 
+// Of either kind of the host's memory, a device has only the pinned.
+static inline pn_memory pn_port_memory(const pn_port *port) {
+  return port->memory ? PN_MEMORY_PINNED_HOST : PN_MEMORY_DEVICE;
+}
+
 // The host's end of send and recv commands. They are called in the program's order on a worker
 // thread, may block, and may use the runtime. An error ends the run and becomes its outcome.
 typedef struct {

@@ -11,7 +11,7 @@
 enum { PATTERN_BYTES = 1 << 16 };
 
 // More runs would add little to the accuracy of a program that takes so long.
-static const double enough_seconds = 0.02;
+static const double ENOUGH_SECONDS = 0.02;
 
 struct pn_meter {
   pn_runtime *runtime;
@@ -148,7 +148,7 @@ static pn_status run_all(session *s, const void *const *contents) {
 
   pn_laps whole = {0};
   pn_stopwatch watch = {device, s->timer, .whole = &whole};
-  while (whole.count < PN_MOST_LAPS && whole.count * whole.seconds[0] < enough_seconds)
+  while (whole.count < PN_MOST_LAPS && whole.count * whole.seconds[0] < ENOUGH_SECONDS)
     PN_TRY(run_once(s, contents, &watch));
   s->result->seconds = pn_median(whole.seconds, whole.count);
   watch.commands = &s->result->commands;
@@ -162,8 +162,10 @@ pn_status pn_measure(pn_arena *arena, pn_meter *meter, const pn_executable *exec
   session s = {meter->executor, executable, out, .timer = meter->timer};
   PN_TRY(pn_arena_try(arena, make_room, &s));
   pthread_mutex_lock(&meter->turn);
-  pn_executor_free_scratch(meter->executor); // That of an earlier program may be larger.
-  pn_status status = run_all(&s, arguments);
+  pn_status status = pn_executor_lock(meter->executor);
+  if (!status) pn_executor_free_scratch(meter->executor); // An earlier program's may be larger.
+  pn_executor_unlock(meter->executor);
+  if (!status) status = run_all(&s, arguments);
   for (int i = 0; i < executable->arguments.count; i++) pn_buffer_release(s.arguments[i]);
   pn_loaded_release(s.loaded);
   pthread_mutex_unlock(&meter->turn);

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "runtime/programs/actions.h"
 
 enum { PATTERN = 0xa5 };
 
@@ -29,8 +30,7 @@ struct pn_redzones {
 static void list_slots(pn_redzones *zones, const pn_command *command) {
   guarded_slot *next = zones->slots;
   PN_EACH (word, command->launch.words) {
-    if (word->kind == PN_WORD_ADDRESS || word->kind == PN_WORD_TABLE_ENTRY)
-      *next++ = (guarded_slot){word->slot, .written = word->written};
+    if (pn_names_slot(word)) *next++ = (guarded_slot){word->slot, .written = word->written};
   }
   PN_EACH (slot, command->call.operands) *next++ = (guarded_slot){*slot, .written = false};
   PN_EACH (slot, command->call.results) *next++ = (guarded_slot){*slot, .written = true};
@@ -118,7 +118,7 @@ static pn_status blame(const char *kernel, const guarded_slot *range, int64_t di
                        bool after) {
   char buffer[32];
   pn_space space = range->slot.space;
-  if (space == PN_IN_ARGUMENT || space == PN_IN_RESULT) {
+  if (pn_is_port(range->slot)) {
     snprintf(buffer, sizeof buffer, "%s %d", space == PN_IN_RESULT ? "result" : "argument",
              range->slot.index);
   } else {

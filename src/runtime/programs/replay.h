@@ -56,6 +56,12 @@ static inline int pn_port_number(const pn_executable *executable, pn_slot slot) 
   return slot.index + (slot.space == PN_IN_RESULT ? executable->arguments.count : 0);
 }
 
+enum { PN_ZERO_WORD, PN_FIRST_TRIP_WORD }; // Of the control block.
+
+static inline int pn_table_index(const pn_loaded *loaded, int port) {
+  return PN_FIRST_TRIP_WORD + loaded->trip_levels + port;
+}
+
 // As pn_load, for one of the program's devices. The clique lives until `release` is called.
 pn_status pn_load_member(pn_executor *executor, const pn_executable *executable, int index,
                          pn_clique *clique, void (*release)(void *owner), void *owner,
@@ -66,7 +72,8 @@ pn_status pn_load_member(pn_executor *executor, const pn_executable *executable,
 pn_status pn_replay(pn_loaded *loaded, const pn_pointer *ports, const pn_host_callbacks *callbacks,
                     const pn_stopwatch *stopwatch, pn_pointer own_memory);
 
-pn_status pn_join_clique(pn_loaded *loaded); // Once it is settled which graphs are still good.
+// In exchange.c. A run joins once it is settled which of its graphs are still good.
+pn_status pn_join_clique(pn_loaded *loaded);
 pn_status pn_exchange_arrays(const pn_loaded *loaded, const pn_command *command,
                              const pn_routine_call *arrays);
 
