@@ -1,9 +1,8 @@
 // The libraries and tools that Pinion opens when a program first needs them.
 #include <string.h>
 
-#include "base/dylib.h"
 #include "base/numbers.h"
-#include "cluster/network.h"
+#include "cluster/engine.h"
 #include "device/cuda/libraries.h"
 #include "device/hip/libraries.h"
 #include "device/host/openblas.h"
@@ -24,11 +23,6 @@ static void describe_c_compiler(pn_text *found) {
   pn_raise_if(found->arena, pn_target_named("host", &host));
   pn_identify_toolchain(found, &host);
   found->data[strcspn(found->data, " ")] = '\0';
-}
-
-static void describe_openblas(pn_text *found) {
-  pn_raise_if(found->arena, pn_open_openblas());
-  pn_print(found, "%s", pn_dylib_file_of((const void *)pn_lapack.gemm[0]));
 }
 
 static const dependency dependencies[] = {
@@ -53,7 +47,8 @@ static const dependency dependencies[] = {
     {"MIOpen", "convolutions on AMD GPUs", PN_PLATFORM_HIP, .role = PN_CONVOLUTION_LIBRARY},
     {"RCCL", "collectives between AMD GPUs", PN_PLATFORM_HIP, .describe = pn_describe_rccl},
     {"cc", "compiling for the host", .describe = describe_c_compiler},
-    {"OpenBLAS", "factorisations and complex products on the host", .describe = describe_openblas},
+    {"OpenBLAS", "factorisations and complex products on the host",
+     .describe = pn_describe_openblas},
     {"MPI", "collectives between host processes", .describe = pn_describe_mpi},
 };
 

@@ -4,12 +4,15 @@
 #include <stdalign.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/pages.h"
 
-enum { ALIGNMENT = 16, SMALLEST_BLOCK = 8 << 10, LARGEST_BLOCK = 1 << 20, HUGE_PAGE = 2 << 20 };
+enum { ALIGNMENT = 16 };
+
+// Blocks grow with the arena. One that has reserved HUGE_BLOCK goes on in blocks of that size.
+enum { SMALLEST_BLOCK = 8 << 10, LARGEST_BLOCK = 1 << 20, HUGE_BLOCK = 32 << 20 };
 
 struct pn_arena_block {
   struct pn_arena_block *older;
@@ -30,10 +33,7 @@ static char *add_block(pn_arena *arena, size_t size) {
   struct pn_arena_block *block = pn_calloc(1, sizeof *block + size);
   if (!block) pn_raise_status(arena, pn_out_of_memory());
   // Page faults would otherwise take a quarter of the time to compile a large program.
-  if (size >= 2 * (size_t)HUGE_PAGE) {
-    char *first = block->bytes + -(uintptr_t)block->bytes % HUGE_PAGE;
-    madvise(first, (size_t)(block->bytes + size - first) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-  }
+  pn_prefer_huge_pages(block->bytes, (int64_t)size);
   block->older = arena->blocks;
   arena->blocks = block;
   arena->reserved += size;
@@ -97,7 +97,7 @@ void *pn_arena_alloc(pn_arena *arena, size_t count, size_t size) {
   bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
     size_t block_size = (size_t)pn_clamp((int64_t)arena->reserved, SMALLEST_BLOCK, LARGEST_BLOCK);
-    if (arena->reserved >= 16 * (size_t)HUGE_PAGE) block_size = 16 * (size_t)HUGE_PAGE;
+    if (arena->reserved >= HUGE_BLOCK) block_size = HUGE_BLOCK;
     if (bytes > block_size / 2) return add_block(arena, bytes);
     arena->next = add_block(arena, block_size);
     arena->end = arena->next + block_size;

@@ -12,18 +12,17 @@
 
 // Zero-initialise. One thread at a time.
 typedef struct pn_arena {
-  struct pn_arena_block *blocks;
-  struct pn_arena *parent, *scratch;
-  char *next, *end;
-  size_t reserved;
-  jmp_buf *escape;
+  struct pn_arena_block *blocks;     // The newest first.
+  struct pn_arena *parent, *scratch; // Only a scratch arena has a parent.
+  char *next, *end;                  // What is left of the block in use.
+  size_t reserved;                   // The bytes of all blocks.
+  jmp_buf *escape;                   // Into the innermost pn_arena_try.
   pn_status raised;
 } pn_arena;
 
 void pn_arena_release(pn_arena *arena);
 
-// An arena for short-lived things, emptied by each call. It raises through `arena`, and goes with
-// it.
+// For short-lived things, and emptied by each call. It raises through `arena`, and goes with it.
 pn_arena *pn_arena_scratch(pn_arena *arena);
 
 // Runs `work` and returns the error that it raised on `arena`, if any. Calls may nest.

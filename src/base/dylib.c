@@ -55,19 +55,19 @@ static void *open_first(const pn_dylib *library) {
   return handle;
 }
 
-static pn_status bind(pn_dylib *library) {
+static pn_status fill_table(pn_dylib *library) {
   void *handle = open_first(library);
   if (!handle) {
     return pn_fail(PN_NOT_FOUND, "cannot load %s (%s); %s", library->title, dlerror(),
                    library->remedy);
   }
   for (int i = 0; i < library->symbol_count; i++) {
-    void *address = dlsym(handle, library->symbols[i].name);
+    void *address = dlsym(handle, library->symbols[i]);
     if (!address) {
       return pn_fail(PN_FAILED_PRECONDITION, "%s is too old: it lacks %s; %s", library->title,
-                     library->symbols[i].name, library->remedy);
+                     library->symbols[i], library->remedy);
     }
-    memcpy((char *)library->table + library->symbols[i].offset, &address, sizeof address);
+    memcpy((void **)library->table + i, &address, sizeof address);
   }
   library->handle = handle;
   return NULL;
@@ -76,18 +76,29 @@ static pn_status bind(pn_dylib *library) {
 pn_status pn_dylib_open(pn_dylib *library) {
   if (library->handle) return NULL;
   pthread_mutex_lock(&lock);
-  pn_status status = library->handle ? NULL : bind(library);
+  pn_status status = library->handle ? NULL : fill_table(library);
   pthread_mutex_unlock(&lock);
   return status;
 }
 
-const char *pn_dylib_file_of(const void *function) {
+bool pn_dylib_opens(pn_dylib *library) {
+  pn_status_destroy(pn_dylib_open(library));
+  return library->handle;
+}
+
+void pn_dylib_describe(pn_text *out, pn_dylib *library) {
+  pn_raise_if(out->arena, pn_dylib_open(library));
+  pn_print(out, "%s", pn_dylib_path(library));
+}
+
+const char *pn_dylib_path(const pn_dylib *library) {
   Dl_info info;
+  void *function = dlsym(library->handle, library->symbols[0]);
   return dladdr(function, &info) ? info.dli_fname : "an unknown file";
 }
 
-unsigned long long pn_dylib_stamp_of(const void *function) {
+unsigned long long pn_dylib_stamp(const pn_dylib *library) {
   struct stat file = {0};
-  stat(pn_dylib_file_of(function), &file);
+  stat(pn_dylib_path(library), &file);
   return pn_hash_mix((uint64_t)file.st_size, (uint64_t)file.st_mtime);
 }

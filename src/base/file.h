@@ -1,7 +1,7 @@
 // Whole files.
 #pragma once
 
-#include "base/list.h"
+#include "base/bytes.h"
 
 // The bytes belong to `arena` and are followed by a NUL.
 pn_status pn_read_file(pn_arena *arena, const char *path, pn_bytes *out);

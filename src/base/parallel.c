@@ -1,12 +1,12 @@
 #include "base/parallel.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 
 #include "base/numbers.h"
+#include "base/threads.h"
 
-enum { MOST_THREADS = 64, STACK_BYTES = 16 << 20 };
+enum { MOST_THREADS = 64 };
 
 typedef struct {
   pn_status (*job)(void *, int);
@@ -35,16 +35,13 @@ static void *drain(void *context) {
 pn_status pn_parallel_for(int count, pn_status (*job)(void *, int), void *context) {
   job_queue queue = {.job = job, .context = context, .count = count};
   pthread_t threads[MOST_THREADS];
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
   int wanted = (int)pn_min(pn_min(count, pn_core_count()), MOST_THREADS) - 1, started = 0;
-  // A thread that cannot start leaves its share to the others.
-  while (started < wanted && pthread_create(&threads[started], &attributes, drain, &queue) == 0) {
-    started++;
+  for (int i = 0; i < wanted; i++) { // A thread that cannot start leaves its share to the others.
+    pn_status status = pn_thread_start(&threads[started], drain, &queue);
+    started += !status;
+    pn_status_destroy(status);
   }
   drain(&queue);
   while (started) pthread_join(threads[--started], NULL);
-  pthread_attr_destroy(&attributes);
   return queue.failure;
 }

@@ -50,6 +50,12 @@ pn_status pn_status_in(pn_status status, const char *format, ...) {
   return joined;
 }
 
+pn_status pn_first_error(pn_status first, pn_status second) {
+  if (!first) return second;
+  pn_status_destroy(second);
+  return first;
+}
+
 pn_code pn_status_code(pn_status status) { return status ? status->code : PN_OK; }
 
 const char *pn_status_message(pn_status status) { return status ? status->message : ""; }

@@ -23,3 +23,6 @@ pn_status pn_status_copy(pn_status status);
 
 // Consumes `status` and puts "<context>: " before its message. Success passes through.
 pn_status pn_status_in(pn_status status, const char *format, ...) PN_PRINTF(2, 3);
+
+// Consumes both, and gives the first that is an error.
+pn_status pn_first_error(pn_status first, pn_status second);

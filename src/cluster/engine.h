@@ -3,6 +3,7 @@
 // Device ids count through the processes, each of which has as many devices as the others.
 #pragma once
 
+#include "base/text.h"
 #include "cluster/job.h"
 #include "device/transport.h"
 
@@ -41,3 +42,8 @@ struct pn_engine {
 // Every process of the job calls these together. `devices` is how many each has.
 pn_status pn_mpi_create(pn_job *job, int devices, pn_engine **out);
 pn_status pn_nccl_create(pn_job *job, int devices, pn_libraries vendor, pn_engine **out);
+
+// Each prints a library's version and file, or raises.
+void pn_describe_nccl(pn_text *found);
+void pn_describe_rccl(pn_text *found);
+void pn_describe_mpi(pn_text *found);

@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/threads.h"
+#include "base/threads.h"
 
 enum { FEWEST_TICKS = 20, START_SECONDS = 300, STAYS = -1 };
 static const double LONGEST_TICK_SECONDS = 1;

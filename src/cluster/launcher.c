@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "device/threads.h"
+#include "base/threads.h"
 
 enum { LONGEST_NAME = 64, LONGEST_VALUE = 1024, LONGEST_LINE = 2 * LONGEST_VALUE };
 

@@ -12,20 +12,14 @@
 #include "cluster/engine.h"
 #include "cluster/launcher.h"
 #include "cluster/mpi_abi.h"
-#include "cluster/network.h"
 
 enum { LONGEST_PIECE = 1 << 30 }; // Counts are ints.
 
-#define ENTRY(field, symbol, ...) PN_SYMBOL_ENTRY(pn_mpi_table, field, symbol)
-static const pn_symbol symbols[] = {PN_MPI_SYMBOLS(ENTRY)};
 static pn_mpi_table mpi;
-static pn_dylib library = {
-    .title = "MPI",
-    .remedy = "install MPICH 5 or later, as `pip install 'jax-pinion[mpi]'` does",
-    .files = (const char *const[]){"libmpi.so.12", "libmpich.so.12", NULL},
-    .symbols = symbols,
-    .symbol_count = PN_COUNT_OF(symbols),
-    .table = &mpi};
+static const char *const symbols[] = {PN_MPI_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib library =
+    PN_DYLIB("MPI", "install MPICH 5 or later, as `pip install 'jax-pinion[mpi]'` does", &mpi,
+             symbols, "libmpi.so.12", "libmpich.so.12");
 
 // A process can start MPI only once, so its jobs take turns with one communicator.
 static struct {
@@ -139,10 +133,7 @@ static pn_status exchange(pn_engine *base, const pn_channel *channel,
     break_off(NULL);
   }
   pn_free(pieces);
-  pn_status resuming = call->resume(call->context);
-  if (!status) return resuming;
-  pn_status_destroy(resuming);
-  return status;
+  return pn_first_error(status, call->resume(call->context));
 }
 
 // Sends that MPI has only buffered go on while the process does something else.
@@ -205,5 +196,5 @@ void pn_describe_mpi(pn_text *found) {
   mpi.version(text, &(int){0});
   const char *version = text + strcspn(text, "0123456789");
   pn_print(found, "%.*s, %s", (int)strspn(version, "0123456789."), version,
-           pn_dylib_file_of((const void *)mpi.version));
+           pn_dylib_path(&library));
 }

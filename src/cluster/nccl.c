@@ -11,24 +11,17 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/threads.h"
 #include "cluster/engine.h"
 #include "cluster/nccl_abi.h"
-#include "cluster/network.h"
-#include "device/threads.h"
 
 static const double FLUSH_SECONDS = 2;
 
-#define ENTRY(field, symbol, ...) PN_SYMBOL_ENTRY(pn_nccl_table, field, symbol)
-static const pn_symbol symbols[] = {PN_NCCL_SYMBOLS(ENTRY)};
 static pn_nccl_table nccl_table, rccl_table;
-static pn_dylib rccl_library = PN_ROCM_LIBRARY("RCCL", symbols, &rccl_table, "librccl.so.1");
-pn_dylib pn_nccl_library = {
-    .title = "NCCL",
-    .remedy = "install version 2.27 or later, as `pip install 'jax-pinion[cuda13]'` does",
-    .files = (const char *const[]){"libnccl.so.2", NULL},
-    .symbols = symbols,
-    .symbol_count = PN_COUNT_OF(symbols),
-    .table = &nccl_table};
+static const char *const symbols[] = {PN_NCCL_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib rccl_library = PN_ROCM_DYLIB("RCCL", &rccl_table, symbols, "librccl.so.1");
+pn_dylib pn_nccl_library =
+    PN_DYLIB("NCCL", PN_CUDA_REMEDY("2.27"), &nccl_table, symbols, "libnccl.so.2");
 
 typedef struct communicator {
   struct communicator *next;
@@ -292,7 +285,7 @@ static void describe(pn_text *found, pn_dylib *library) {
   int version = 0;
   calls->version(&version);
   pn_print(found, "%d.%d.%d, %s", version / 10000, version / 100 % 100, version % 100,
-           pn_dylib_file_of((const void *)calls->version));
+           pn_dylib_path(library));
 }
 
 void pn_describe_nccl(pn_text *found) { describe(found, &pn_nccl_library); }

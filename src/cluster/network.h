@@ -1,7 +1,6 @@
 // The transport between the GPUs of a job, and between its processes.
 #pragma once
 
-#include "base/text.h"
 #include "cluster/job.h"
 #include "device/transport.h"
 
@@ -17,8 +16,3 @@ pn_status pn_network_create(pn_job *job, pn_device *const *devices, int count, b
 void pn_network_release(pn_network *network);
 
 const pn_transport *pn_network_transport(const pn_network *network); // Accepts NULL.
-
-// Each prints a library's version and file, or raises.
-void pn_describe_nccl(pn_text *found);
-void pn_describe_rccl(pn_text *found);
-void pn_describe_mpi(pn_text *found);

@@ -155,7 +155,6 @@ struct pn_backend {
   const pn_timer_calls *timer;
   const struct pn_memory_calls *memory; // See memory/calls.h. May be NULL.
   const struct pn_tracer *tracer;       // See tracer.h. May be NULL.
-  const struct pn_sharing *sharing;     // See sharing.h. May be NULL.
   // Work is done when its call returns, so streams are NULL, and copies are no stream calls. Such a
   // backend has none of the calls from `create_stream` on.
   bool synchronous;
@@ -223,6 +222,9 @@ struct pn_backend {
   pn_status (*wait)(pn_device *, pn_fence *); // Returns when it is reached.
   // Stream. Later work waits for the latest `signal` so far, which may be another device's.
   pn_status (*await)(pn_device *, pn_native_stream *, pn_fence *);
+  // Stream. Later work on the main stream waits for the work so far on every stream of the device,
+  // whichever library made it. NULL where other libraries cannot share the backend's streams.
+  pn_status (*await_all)(pn_device *);
 };
 
 extern const pn_backend pn_cuda_backend, pn_hip_backend, pn_opencl_backend, pn_host_backend,

@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/process.h"
-#include "device/threads.h"
+#include "base/threads.h"
 #include "runtime/executor.h"
 
 #define UNSETTLED UINT64_MAX

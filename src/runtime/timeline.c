@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "device/threads.h"
+#include "base/threads.h"
 
 enum { SPINS_BEFORE_NAPPING = 1000, NAP_MICROSECONDS = 50 };
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "device/threads.h"
+#include "base/threads.h"
 
 static _Thread_local const pn_worker *current;
 

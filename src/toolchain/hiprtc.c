@@ -10,24 +10,15 @@
 #include "toolchain/rtc.h"
 #include "toolchain/toolchain.h"
 
-typedef struct {
-  pn_rtc rtc;
-  PN_COMGR_SYMBOLS(PN_SYMBOL_FIELD)
-} hiprtc_api;
+static pn_rtc hiprtc;
+static const char *const hiprtc_symbols[] = {PN_HIPRTC_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib hiprtc_library =
+    PN_ROCM_DYLIB("hiprtc", &hiprtc, hiprtc_symbols, "libhiprtc.so.7", "libhiprtc.so.6");
 
-static hiprtc_api api;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(hiprtc_api, field, symbol)
-#define RTC(field, ...) X(rtc.field, __VA_ARGS__)
-static const pn_symbol hiprtc_symbols[] = {PN_HIPRTC_SYMBOLS(RTC)};
-static const pn_symbol comgr_symbols[] = {PN_COMGR_SYMBOLS(X)};
-#undef X
-
-static pn_dylib libraries[] = {
-    PN_ROCM_LIBRARY("hiprtc", hiprtc_symbols, &api, "libhiprtc.so.7", "libhiprtc.so.6"),
-    PN_ROCM_LIBRARY("ROCm's compiler", comgr_symbols, &api, "libamd_comgr.so.3",
-                    "libamd_comgr.so.2"),
-};
+static struct { PN_COMGR_SYMBOLS(PN_SYMBOL_FIELD) } comgr;
+static const char *const comgr_symbols[] = {PN_COMGR_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib comgr_library = PN_ROCM_DYLIB("ROCm's compiler", &comgr, comgr_symbols,
+                                              "libamd_comgr.so.3", "libamd_comgr.so.2");
 
 // Unrolling loops is the emitters' decision.
 static const char *const options[] = {"-O3",
@@ -40,20 +31,21 @@ static const char *const options[] = {"-O3",
                                       "-w"};
 
 static void open_libraries(pn_arena *arena) {
-  for (int i = 0; i < PN_COUNT_OF(libraries); i++) pn_raise_if(arena, pn_dylib_open(&libraries[i]));
+  pn_raise_if(arena, pn_dylib_open(&hiprtc_library));
+  pn_raise_if(arena, pn_dylib_open(&comgr_library));
 }
 
 void pn_describe_hiprtc(pn_text *out) {
   open_libraries(out->arena);
-  pn_print(out, "with %s", pn_dylib_file_of((const void *)api.isa_count));
+  pn_print(out, "with %s", pn_dylib_path(&comgr_library));
 }
 
 // hiprtc crashes on a chip that its compiler does not know.
 static bool is_known(const char *architecture) {
   size_t count = 0;
-  api.isa_count(&count);
+  comgr.isa_count(&count);
   for (size_t i = 0; i < count; i++) {
-    const char *name = NULL, *dash = api.isa_name(i, &name) ? NULL : strstr(name, "--");
+    const char *name = NULL, *dash = comgr.isa_name(i, &name) ? NULL : strstr(name, "--");
     if (dash && strcmp(dash + 2, architecture) == 0) return true;
   }
   return false;
@@ -67,8 +59,8 @@ static void identify(pn_text *out, const pn_target *target) {
              "this release of ROCm cannot compile for %s; install a later one",
              target->architecture);
   }
-  pn_print(out, "hiprtc %llx %s wave %d", pn_dylib_stamp_of((const void *)api.isa_count),
-           target->architecture, target->wave_size);
+  pn_print(out, "hiprtc %llx %s wave %d", pn_dylib_stamp(&comgr_library), target->architecture,
+           target->wave_size);
   static const char *const variables[] = {"HIPRTC_COMPILE_OPTIONS_APPEND",
                                           "AMD_COMGR_DRIVER_OPTIONS_APPEND"};
   for (int i = 0; i < PN_COUNT_OF(variables); i++) {
@@ -85,7 +77,7 @@ static pn_bytes compile_with(const pn_text *source, const pn_target *target, int
       pn_format(source->arena, "--offload-arch=%s", target->architecture),
       target->wave_size == 64 ? "-mwavefrontsize64" : "-mno-wavefrontsize64"};
   memcpy(&all[2], options, sizeof options);
-  return pn_rtc_compile(&libraries[0], source, target, all, 2 + option_count);
+  return pn_rtc_compile(&hiprtc_library, source, target, all, 2 + option_count);
 }
 
 static pn_bytes compile(const pn_text *source, const pn_target *target) {

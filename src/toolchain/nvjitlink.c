@@ -10,24 +10,10 @@
 #include "toolchain/compiler.h"
 #include "toolchain/toolchain.h"
 
-typedef struct {
-  PN_JIT_LINK_SYMBOLS(PN_SYMBOL_FIELD)
-} jit_link_api;
-
-static jit_link_api api;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(jit_link_api, field, symbol)
-static const pn_symbol symbols[] = {PN_JIT_LINK_SYMBOLS(X)};
-#undef X
-
-static pn_dylib library = {
-    .title = "nvJitLink",
-    .remedy = "install version 12.8 or later, as `pip install 'jax-pinion[cuda13]'` does",
-    .files = (const char *const[]){"libnvJitLink.so.13", "libnvJitLink.so.12", NULL},
-    .symbols = symbols,
-    .symbol_count = PN_COUNT_OF(symbols),
-    .table = &api,
-};
+static struct { PN_JIT_LINK_SYMBOLS(PN_SYMBOL_FIELD) } api;
+static const char *const symbols[] = {PN_JIT_LINK_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib library = PN_DYLIB("nvJitLink", PN_CUDA_REMEDY("12.8"), &api, symbols,
+                                   "libnvJitLink.so.13", "libnvJitLink.so.12");
 
 // Its own cache would start the driver, and only repeats Pinion's.
 static const char no_cache[] = "-no-cache";
@@ -49,8 +35,7 @@ static unsigned release_for(int capability) {
 
 void pn_describe_nvjitlink(pn_text *out) {
   unsigned present = release(out->arena);
-  pn_print(out, "%u.%u, %s", present / 100, present % 100,
-           pn_dylib_file_of((const void *)api.version));
+  pn_print(out, "%u.%u, %s", present / 100, present % 100, pn_dylib_path(&library));
 }
 
 static void identify(pn_text *out, const pn_target *target) {
@@ -61,8 +46,7 @@ static void identify(pn_text *out, const pn_target *target) {
              present % 100, target->compute_capability, needed / 100, needed % 100);
   }
   pn_print(out, "nvJitLink %u.%u %llx %s %s\n", present / 100, present % 100,
-           pn_dylib_stamp_of((const void *)api.version), pn_arch_option(out->arena, target),
-           no_cache);
+           pn_dylib_stamp(&library), pn_arch_option(out->arena, target), no_cache);
 }
 
 typedef struct {

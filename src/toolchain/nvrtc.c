@@ -4,19 +4,10 @@
 #include "toolchain/toolchain.h"
 
 static pn_rtc api;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(pn_rtc, field, symbol)
-static const pn_symbol symbols[] = {PN_NVRTC_SYMBOLS(X)};
-#undef X
-
-static pn_dylib library = {
-    .title = "NVRTC",
-    .remedy = "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, or load PTX instead",
-    .files = (const char *const[]){"libnvrtc.so.13", "libnvrtc.so.12", NULL},
-    .symbols = symbols,
-    .symbol_count = PN_COUNT_OF(symbols),
-    .table = &api,
-};
+static const char *const symbols[] = {PN_NVRTC_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib library = PN_DYLIB(
+    "NVRTC", "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, or load PTX instead",
+    &api, symbols, "libnvrtc.so.13", "libnvrtc.so.12");
 
 // As on every platform, the source says where a multiply-add is fused.
 static const char no_contraction[] = "-fmad=false";
@@ -25,16 +16,15 @@ void pn_describe_nvrtc(pn_text *out) {
   pn_raise_if(out->arena, pn_dylib_open(&library));
   int major = 0, minor = 0;
   api.version(&major, &minor);
-  pn_print(out, "%d.%d, %s", major, minor, pn_dylib_file_of((const void *)api.version));
+  pn_print(out, "%d.%d, %s", major, minor, pn_dylib_path(&library));
 }
 
 static void identify(pn_text *out, const pn_target *target) {
   pn_raise_if(out->arena, pn_dylib_open(&library));
   int major = 0, minor = 0;
   api.version(&major, &minor);
-  pn_print(out, "NVRTC %d.%d %llx %s %s\n", major, minor,
-           pn_dylib_stamp_of((const void *)api.version), pn_arch_option(out->arena, target),
-           no_contraction);
+  pn_print(out, "NVRTC %d.%d %llx %s %s\n", major, minor, pn_dylib_stamp(&library),
+           pn_arch_option(out->arena, target), no_contraction);
 }
 
 static pn_bytes compile(const pn_text *source, const pn_target *target) {

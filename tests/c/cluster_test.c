@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/threads.h"
 #include "check.h"
 #include "cluster/nccl_abi.h"
 #include "cluster/network.h"
-#include "device/threads.h"
 #include "pjrt/buffers/arrays.h"
 #include "pjrt/clients/processes.h"
 

@@ -172,12 +172,22 @@ static pn_status launch_kernel(pn_device *device, pn_native_stream *stream,
                       "launching a kernel");
 }
 
+// Libraries share the primary context, so one event covers their streams, even destroyed ones.
+static pn_status await_all(pn_device *device) {
+  pn_fence *fence = NULL;
+  PN_TRY(pn_gpu_create_fence(device, &fence));
+  pn_status status = pn_cu_status(pn_cu.context_record(((pn_cuda_gpu *)device)->context, fence),
+                                  "waiting for other streams");
+  if (!status) status = pn_gpu_await(device, device->stream, fence);
+  pn_gpu_destroy_fence(device, fence);
+  return status;
+}
+
 const pn_backend pn_cuda_backend = {
     .name = "cuda",
     .libraries = &pn_cuda_libraries,
     .graphs = &pn_cuda_graphs,
     .tracer = &pn_cuda_tracer,
-    .sharing = &pn_cuda_sharing,
     .present = present,
     .count = count_devices,
     .name_driver = pn_cuda_name_driver,
@@ -187,5 +197,6 @@ const pn_backend pn_cuda_backend = {
     .unload = unload,
     .find_kernel = find_kernel,
     .launch = launch_kernel,
+    .await_all = await_all,
     PN_GPU_BACKEND,
 };

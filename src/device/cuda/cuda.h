@@ -15,4 +15,3 @@ pn_status pn_cuda_describe(int handle, pn_target *out);
 
 extern const pn_graph_calls pn_cuda_graphs;
 extern const struct pn_tracer pn_cuda_tracer;
-extern const struct pn_sharing pn_cuda_sharing;

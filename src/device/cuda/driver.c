@@ -3,36 +3,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/numbers.h"
-
 enum { OLDEST_VERSION = 12080 }; // The first with switch nodes in graphs.
 
 #define REMEDY "install an NVIDIA driver of release 570 or later, or set PINION_BACKEND=host"
+#define DRIVER(table, symbols) PN_DYLIB("the NVIDIA driver", REMEDY, table, symbols, "libcuda.so.1")
 
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(pn_cuda_driver, field, symbol)
-#define SHARED(field, ...) X(shared.field, __VA_ARGS__)
-static const pn_symbol symbols[] = {PN_GPU_SYMBOLS(SHARED, PN_CUDA_NAME) PN_CUDA_SYMBOLS(X)};
-#undef X
+static const char *const symbols[] = {PN_CUDA_SYMBOLS(PN_SYMBOL_NAME)
+                                          PN_GPU_SYMBOLS(PN_SYMBOL_NAME, PN_CUDA_NAME)};
+static pn_dylib library = DRIVER(&pn_cu, symbols);
 
-static const char *const files[] = {"libcuda.so.1", NULL};
+// The version is read apart from the rest, since an old driver lacks some of those functions.
+static int (*driver_version)(int *);
+static const char *const version_symbol[] = {"cuDriverGetVersion"};
+static pn_dylib any_release = DRIVER(&driver_version, version_symbol);
 
-static pn_dylib library = {.title = "the NVIDIA driver",
-                           .remedy = REMEDY,
-                           .files = files,
-                           .symbols = symbols,
-                           .symbol_count = PN_COUNT_OF(symbols),
-                           .table = &pn_cu};
-
-// Read apart from the rest, since an old driver lacks some of those functions.
 pn_status pn_cuda_driver_version(int *version) {
-  static const pn_symbol symbol = {"cuDriverGetVersion", 0};
-  static int (*driver_version)(int *);
-  static pn_dylib any_release = {.title = "the NVIDIA driver",
-                                 .remedy = REMEDY,
-                                 .files = files,
-                                 .symbols = &symbol,
-                                 .symbol_count = 1,
-                                 .table = &driver_version};
   PN_TRY(pn_dylib_open(&any_release));
   if (driver_version(version) != PN_CU_ERROR_STUB_LIBRARY) return NULL;
   return pn_fail(PN_FAILED_PRECONDITION,

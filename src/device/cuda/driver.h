@@ -107,8 +107,8 @@ typedef struct {
     (pn_device_graph *, void *graph, pn_cu_update_result *))
 
 typedef struct {
-  pn_gpu_driver shared;
   PN_CUDA_SYMBOLS(PN_SYMBOL_FIELD)
+  pn_gpu_driver shared;
 } pn_cuda_driver;
 
 extern pn_cuda_driver pn_cu; // Filled by pn_cuda_start_driver.

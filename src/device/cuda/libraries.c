@@ -13,55 +13,37 @@ static pn_blas_table cublas;
 static pn_sparse_table cusparse;
 static pn_fft_table cufft;
 
-#define TABLE pn_cublaslt_table
-static const pn_symbol cublaslt_symbols[] = {PN_CUBLASLT_SYMBOLS(PN_PLAIN_ENTRY)};
-#undef TABLE
-#define TABLE pn_blas_table
-static const pn_symbol cublas_symbols[] = {PN_CUBLAS_SYMBOLS(PN_PLAIN_ENTRY)
-                                               PN_CUBLAS_TYPED_SYMBOLS(PN_TYPED_ENTRY)};
-#undef TABLE
-#define TABLE pn_solver_table
-static const pn_symbol cusolver_symbols[] = {PN_CUSOLVER_SYMBOLS(PN_PLAIN_ENTRY)
-                                                 PN_CUSOLVER_TYPED_SYMBOLS(PN_TYPED_ENTRY)
-#undef TABLE
-#define TABLE pn_cusolver_table
-                                                     PN_CUSOLVER_EIGEN_SYMBOLS(PN_PLAIN_ENTRY)};
-#undef TABLE
-#define TABLE pn_sparse_table
-static const pn_symbol cusparse_symbols[] = {PN_CUSPARSE_SYMBOLS(PN_PLAIN_ENTRY)
-                                                 PN_CUSPARSE_TYPED_SYMBOLS(PN_TYPED_ENTRY)};
-#undef TABLE
-#define TABLE pn_fft_table
-static const pn_symbol cufft_symbols[] = {PN_CUFFT_SYMBOLS(PN_PLAIN_ENTRY)};
-#undef TABLE
-#define TABLE pn_cudnn_table
-static const pn_symbol cudnn_symbols[] = {PN_CUDNN_SYMBOLS(PN_PLAIN_ENTRY)};
-
-#define DYLIB(name, list, functions, oldest, ...)                                                \
-  {                                                                                              \
-    .title = (name),                                                                             \
-    .remedy = "install version " oldest " or later, as `pip install 'jax-pinion[cuda13]'` does", \
-    .files = (const char *const[]){__VA_ARGS__, NULL}, .symbols = (list),                        \
-    .symbol_count = PN_COUNT_OF(list), .table = (functions)                                      \
-  }
+// clang-format off
+static const char *const cublaslt_symbols[] = {PN_CUBLASLT_SYMBOLS(PN_SYMBOL_NAME)};
+static const char *const cublas_symbols[] = {
+    PN_CUBLAS_SYMBOLS(PN_SYMBOL_NAME) PN_CUBLAS_TYPED_SYMBOLS(PN_TYPED_NAMES)};
+static const char *const cusolver_symbols[] = {
+    PN_CUSOLVER_SYMBOLS(PN_SYMBOL_NAME) PN_CUSOLVER_TYPED_SYMBOLS(PN_TYPED_NAMES)
+    PN_CUSOLVER_EIGEN_SYMBOLS(PN_SYMBOL_NAME)};
+static const char *const cusparse_symbols[] = {
+    PN_CUSPARSE_SYMBOLS(PN_SYMBOL_NAME) PN_CUSPARSE_TYPED_SYMBOLS(PN_TYPED_NAMES)};
+static const char *const cufft_symbols[] = {PN_CUFFT_SYMBOLS(PN_SYMBOL_NAME)};
+static const char *const cudnn_symbols[] = {PN_CUDNN_SYMBOLS(PN_SYMBOL_NAME)};
+// clang-format on
 
 static pn_gpu_library libraries[PN_LIBRARY_ROLES] = {
-    [PN_PRODUCT_LIBRARY] = {DYLIB("cuBLASLt", cublaslt_symbols, &pn_cublaslt, "12",
-                                  "libcublasLt.so.13", "libcublasLt.so.12"),
+    [PN_PRODUCT_LIBRARY] = {PN_DYLIB("cuBLASLt", PN_CUDA_REMEDY("12"), &pn_cublaslt,
+                                     cublaslt_symbols, "libcublasLt.so.13", "libcublasLt.so.12"),
                             &pn_cublaslt.create, &pn_cublaslt.destroy,
                             .status_string = &pn_cublaslt.status_string},
-    [PN_BLAS_LIBRARY] = {DYLIB("cuBLAS", cublas_symbols, &cublas, "12", "libcublas.so.13",
-                               "libcublas.so.12"),
+    [PN_BLAS_LIBRARY] = {PN_DYLIB("cuBLAS", PN_CUDA_REMEDY("12"), &cublas, cublas_symbols,
+                                  "libcublas.so.13", "libcublas.so.12"),
                          PN_HANDLE_CALLS(cublas)},
-    [PN_SOLVER_LIBRARY] = {DYLIB("cuSOLVER", cusolver_symbols, &pn_cusolver, "11",
-                                 "libcusolver.so.12", "libcusolver.so.11"),
+    [PN_SOLVER_LIBRARY] = {PN_DYLIB("cuSOLVER", PN_CUDA_REMEDY("11"), &pn_cusolver,
+                                    cusolver_symbols, "libcusolver.so.12", "libcusolver.so.11"),
                            PN_HANDLE_CALLS(pn_cusolver.shared)},
-    [PN_SPARSE_LIBRARY] = {DYLIB("cuSPARSE", cusparse_symbols, &cusparse, "12",
-                                 "libcusparse.so.12"),
+    [PN_SPARSE_LIBRARY] = {PN_DYLIB("cuSPARSE", PN_CUDA_REMEDY("12"), &cusparse, cusparse_symbols,
+                                    "libcusparse.so.12"),
                            PN_HANDLE_CALLS(cusparse)},
-    [PN_FFT_LIBRARY] = {.dylib = DYLIB("cuFFT", cufft_symbols, &cufft, "11", "libcufft.so.12",
-                                       "libcufft.so.11")},
-    [PN_CONVOLUTION_LIBRARY] = {DYLIB("cuDNN", cudnn_symbols, &pn_cudnn, "9", "libcudnn.so.9"),
+    [PN_FFT_LIBRARY] = {.dylib = PN_DYLIB("cuFFT", PN_CUDA_REMEDY("11"), &cufft, cufft_symbols,
+                                          "libcufft.so.12", "libcufft.so.11")},
+    [PN_CONVOLUTION_LIBRARY] = {PN_DYLIB("cuDNN", PN_CUDA_REMEDY("9"), &pn_cudnn, cudnn_symbols,
+                                         "libcudnn.so.9"),
                                 PN_HANDLE_CALLS(pn_cudnn),
                                 .status_string = &pn_cudnn.status_string},
 };
@@ -72,10 +54,7 @@ static const pn_library_suite suite = {
     .solver = &pn_cusolver.shared,
     .sparse = &cusparse,
     .fft = &cufft,
-    .constants = {PN_CUBLAS_OP_N, PN_CUBLAS_OP_T, PN_CUBLAS_OP_C, PN_CUBLAS_FILL_MODE_UPPER,
-                  PN_CUBLAS_FILL_MODE_LOWER, PN_CUBLAS_SIDE_RIGHT, PN_CUBLAS_SIDE_LEFT,
-                  PN_CUBLAS_DIAG_NON_UNIT, PN_CUBLAS_DIAG_UNIT, PN_CUSOLVER_EIG_MODE_NOVECTOR,
-                  PN_CUSOLVER_EIG_MODE_VECTOR},
+    .constants = PN_BLAS_CONSTANTS(PN_CUBLAS, PN_CUSOLVER),
     .prepare_gemm = pn_cuda_prepare_gemm,
     .prepare_convolution = pn_cuda_prepare_convolution,
     .eigensolver = pn_cuda_eigensolver,
@@ -90,7 +69,7 @@ void pn_cuda_describe_library(pn_text *out, pn_library_role role) {
       dlsym(library->handle, pn_format(out->arena, "%sGetProperty", prefixes[role]));
   int version[3] = {0}; // The first properties are its major, minor and patch numbers.
   for (int i = 0; property && i < PN_COUNT_OF(version); i++) property(i, &version[i]);
-  pn_print(out, "%d.%d.%d, %s", version[0], version[1], version[2], pn_library_file(library));
+  pn_print(out, "%d.%d.%d, %s", version[0], version[1], version[2], pn_dylib_path(library));
 }
 
 int pn_cuda_data_type(pn_dtype dtype) {

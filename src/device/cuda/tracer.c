@@ -14,28 +14,18 @@
 
 enum { BUFFER_BYTES = 4 << 20 };
 
-typedef struct {
-  PN_CUPTI_SYMBOLS(PN_SYMBOL_FIELD)
-} cupti_table;
+static struct { PN_CUPTI_SYMBOLS(PN_SYMBOL_FIELD) } cupti;
+static const char *const cupti_symbols[] = {PN_CUPTI_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib cupti_library = PN_DYLIB("CUPTI", "install it with `pip install nvidia-cuda-cupti`",
+                                         &cupti, cupti_symbols, "libcupti.so.13", "libcupti.so.12");
 
-static cupti_table cupti;
+static struct { PN_NVTX_SYMBOLS(PN_SYMBOL_FIELD) } nvtx;
+static const char *const nvtx_symbols[] = {PN_NVTX_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib nvtx_library = PN_DYLIB("NVTX", "install it with `pip install nvidia-nvtx`", &nvtx,
+                                        nvtx_symbols, "libnvtx3interop.so.1", "libnvToolsExt.so.1");
 
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(cupti_table, field, symbol)
-static const pn_symbol cupti_symbols[] = {PN_CUPTI_SYMBOLS(X)};
-#undef X
-
-static pn_dylib cupti_library = {
-    .title = "CUPTI",
-    .remedy = "install it with `pip install nvidia-cuda-cupti`",
-    .files = (const char *const[]){"libcupti.so.13", "libcupti.so.12", NULL},
-    .symbols = cupti_symbols,
-    .symbol_count = PN_COUNT_OF(cupti_symbols),
-    .table = &cupti};
-
-void pn_describe_cupti(pn_text *out) {
-  pn_raise_if(out->arena, pn_dylib_open(&cupti_library));
-  pn_print(out, "%s", pn_dylib_file_of((const void *)cupti.subscribe));
-}
+void pn_describe_cupti(pn_text *out) { pn_dylib_describe(out, &cupti_library); }
+void pn_describe_nvtx(pn_text *out) { pn_dylib_describe(out, &nvtx_library); }
 
 static const int kinds[] = {PN_CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, PN_CUPTI_ACTIVITY_KIND_MEMCPY,
                             PN_CUPTI_ACTIVITY_KIND_MEMCPY2, PN_CUPTI_ACTIVITY_KIND_MEMSET};
@@ -166,36 +156,9 @@ static pn_status start(const pn_trace_sink *to) {
   return status;
 }
 
-typedef struct {
-  PN_NVTX_SYMBOLS(PN_SYMBOL_FIELD)
-} nvtx_table;
-
-static nvtx_table nvtx;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(nvtx_table, field, symbol)
-static const pn_symbol nvtx_symbols[] = {PN_NVTX_SYMBOLS(X)};
-#undef X
-
-static pn_dylib nvtx_library = {
-    .title = "NVTX",
-    .remedy = "install it with `pip install nvidia-nvtx`",
-    .files = (const char *const[]){"libnvtx3interop.so.1", "libnvToolsExt.so.1", NULL},
-    .symbols = nvtx_symbols,
-    .symbol_count = PN_COUNT_OF(nvtx_symbols),
-    .table = &nvtx};
-
-void pn_describe_nvtx(pn_text *out) {
-  pn_raise_if(out->arena, pn_dylib_open(&nvtx_library));
-  pn_print(out, "%s", pn_dylib_file_of((const void *)nvtx.push));
-}
-
 // A tool names the library that takes the ranges in this variable.
 static bool is_watched(void) {
-  if (!getenv("NVTX_INJECTION64_PATH")) return false;
-  pn_status status = pn_dylib_open(&nvtx_library);
-  bool opened = !status;
-  pn_status_destroy(status);
-  return opened;
+  return getenv("NVTX_INJECTION64_PATH") && pn_dylib_opens(&nvtx_library);
 }
 
 static void push_range(const char *name) { nvtx.push(name); }

@@ -147,7 +147,7 @@ typedef struct {
 
 typedef struct pn_gpu pn_gpu;
 
-// The first member of a vendor's own table.
+// The last member of a vendor's own table, so that all of their functions are adjacent.
 typedef struct {
   PN_GPU_SYMBOLS(PN_SYMBOL_FIELD, PN_CUDA_NAME)
 

@@ -28,13 +28,6 @@ typedef struct {
   const char *(**status_string)(int);
 } pn_gpu_library;
 
-// These make a pn_symbol, or one for each type, of a list's entry. TABLE names the table's type.
-#define PN_PLAIN_ENTRY(field, symbol, ...) PN_SYMBOL_ENTRY(TABLE, field, symbol)
-#define PN_TYPED_ENTRY(field, prefix, real, complex, ...) \
-  PN_PLAIN_ENTRY(field[0], prefix "S" real)               \
-  PN_PLAIN_ENTRY(field[1], prefix "D" real)               \
-  PN_PLAIN_ENTRY(field[2], prefix "C" complex) PN_PLAIN_ENTRY(field[3], prefix "Z" complex)
-
 #define PN_HANDLE_CALLS(table) \
   .create = &(table).create, .destroy = &(table).destroy, .set_stream = &(table).set_stream
 
@@ -87,8 +80,3 @@ pn_status pn_library_status(const pn_library_handles *handles, pn_library_role r
 pn_status pn_spare_workspace(pn_library_handles *handles, int64_t bytes, void **out);
 
 pn_preparer pn_prepare_gpu_fft, pn_prepare_gpu_solver;
-
-// The path of a library that is open.
-static inline const char *pn_library_file(const pn_dylib *library) {
-  return pn_dylib_file_of(*(const void **)((char *)library->table + library->symbols->offset));
-}

@@ -12,6 +12,8 @@
 // A function for each of the types S, D, C and Z. Columns: field, the name's prefix, its rest for
 // real and for complex types, parameters.
 #define PN_TYPED_FIELD(field, prefix, real, complex, parameters) int(*field[4]) parameters;
+#define PN_TYPED_NAMES(field, prefix, real, complex, parameters) \
+  prefix "S" real, prefix "D" real, prefix "C" complex, prefix "Z" complex,
 
 #define PN_BLAS_TYPED_SYMBOLS(X, prefix, suffix)                                                   \
   X(geam, prefix, "geam", "geam",                                                                  \
@@ -106,3 +108,12 @@ typedef struct {
   int non_unit, unit;
   int no_vectors, vectors;
 } pn_blas_constants;
+
+// Its initialiser, from the prefixes of the vendor's constants.
+#define PN_BLAS_CONSTANTS(blas, solver)                                                           \
+  {                                                                                               \
+    .plain = blas##_OP_N, .transpose = blas##_OP_T, .adjoint = blas##_OP_C,                       \
+    .upper = blas##_FILL_MODE_UPPER, .lower = blas##_FILL_MODE_LOWER, .right = blas##_SIDE_RIGHT, \
+    .left = blas##_SIDE_LEFT, .non_unit = blas##_DIAG_NON_UNIT, .unit = blas##_DIAG_UNIT,         \
+    .no_vectors = solver##_EIG_MODE_NOVECTOR, .vectors = solver##_EIG_MODE_VECTOR                 \
+  }

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "device/gpu/gpu.h"
-#include "device/pages.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 // The driver sends an upload this small along with the commands, and never waits for the stream.
 enum { DIRECT_BYTES = 64 << 10 };

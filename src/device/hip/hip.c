@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/sharing.h"
 
 typedef struct {
   pn_device_module *loaded;
@@ -139,7 +138,6 @@ const pn_backend pn_hip_backend = {
     .libraries = &pn_hip_libraries,
     .graphs = &(const pn_graph_calls){PN_GPU_GRAPHS},
     .tracer = &pn_hip_tracer,
-    .sharing = &(const pn_sharing){await_all},
     .present = pn_hip_is_present,
     .count = count_devices,
     .name_driver = pn_hip_name_runtime,
@@ -149,5 +147,6 @@ const pn_backend pn_hip_backend = {
     .unload = unload,
     .find_kernel = find_kernel,
     .launch = launch_kernel,
+    .await_all = await_all,
     PN_GPU_BACKEND,
 };

@@ -10,49 +10,38 @@ static pn_hipsolver_table hipsolver;
 static pn_sparse_table hipsparse;
 static pn_fft_table hipfft;
 
-#define TABLE pn_rocblas_table
-static const pn_symbol rocblas_symbols[] = {PN_ROCBLAS_SYMBOLS(PN_PLAIN_ENTRY)};
-#undef TABLE
-#define TABLE pn_blas_table
-static const pn_symbol hipblas_symbols[] = {PN_HIPBLAS_SYMBOLS(PN_PLAIN_ENTRY)
-                                                PN_HIPBLAS_TYPED_SYMBOLS(PN_TYPED_ENTRY)};
-#undef TABLE
-#define TABLE pn_solver_table
-static const pn_symbol hipsolver_symbols[] = {
-    PN_HIPSOLVER_SYMBOLS(PN_PLAIN_ENTRY) PN_HIPSOLVER_TYPED_SYMBOLS(PN_TYPED_ENTRY)
-#undef TABLE
-#define TABLE pn_hipsolver_table
-        PN_HIPSOLVER_EIGEN_TYPED_SYMBOLS(PN_TYPED_ENTRY)};
-#undef TABLE
-#define TABLE pn_sparse_table
-static const pn_symbol hipsparse_symbols[] = {PN_HIPSPARSE_SYMBOLS(PN_PLAIN_ENTRY)
-                                                  PN_HIPSPARSE_TYPED_SYMBOLS(PN_TYPED_ENTRY)};
-#undef TABLE
-#define TABLE pn_fft_table
-static const pn_symbol hipfft_symbols[] = {PN_HIPFFT_SYMBOLS(PN_PLAIN_ENTRY)};
-#undef TABLE
-#define TABLE pn_miopen_table
-static const pn_symbol miopen_symbols[] = {PN_MIOPEN_SYMBOLS(PN_PLAIN_ENTRY)};
+// clang-format off
+static const char *const rocblas_symbols[] = {PN_ROCBLAS_SYMBOLS(PN_SYMBOL_NAME)};
+static const char *const hipblas_symbols[] = {
+    PN_HIPBLAS_SYMBOLS(PN_SYMBOL_NAME) PN_HIPBLAS_TYPED_SYMBOLS(PN_TYPED_NAMES)};
+static const char *const hipsolver_symbols[] = {
+    PN_HIPSOLVER_SYMBOLS(PN_SYMBOL_NAME) PN_HIPSOLVER_TYPED_SYMBOLS(PN_TYPED_NAMES)
+    PN_HIPSOLVER_EIGEN_TYPED_SYMBOLS(PN_TYPED_NAMES)};
+static const char *const hipsparse_symbols[] = {
+    PN_HIPSPARSE_SYMBOLS(PN_SYMBOL_NAME) PN_HIPSPARSE_TYPED_SYMBOLS(PN_TYPED_NAMES)};
+static const char *const hipfft_symbols[] = {PN_HIPFFT_SYMBOLS(PN_SYMBOL_NAME)};
+static const char *const miopen_symbols[] = {PN_MIOPEN_SYMBOLS(PN_SYMBOL_NAME)};
+// clang-format on
 
 // Each has its name in ROCm 7, and then that in ROCm 6.
 static pn_gpu_library libraries[PN_LIBRARY_ROLES] = {
-    [PN_PRODUCT_LIBRARY] = {PN_ROCM_LIBRARY("rocBLAS", rocblas_symbols, &pn_rocblas,
-                                            "librocblas.so.5", "librocblas.so.4"),
+    [PN_PRODUCT_LIBRARY] = {PN_ROCM_DYLIB("rocBLAS", &pn_rocblas, rocblas_symbols,
+                                          "librocblas.so.5", "librocblas.so.4"),
                             PN_HANDLE_CALLS(pn_rocblas),
                             .status_string = &pn_rocblas.status_string},
-    [PN_BLAS_LIBRARY] = {PN_ROCM_LIBRARY("hipBLAS", hipblas_symbols, &hipblas, "libhipblas.so.3",
-                                         "libhipblas.so.2"),
+    [PN_BLAS_LIBRARY] = {PN_ROCM_DYLIB("hipBLAS", &hipblas, hipblas_symbols, "libhipblas.so.3",
+                                       "libhipblas.so.2"),
                          PN_HANDLE_CALLS(hipblas)},
-    [PN_SOLVER_LIBRARY] = {PN_ROCM_LIBRARY("hipSOLVER", hipsolver_symbols, &hipsolver,
-                                           "libhipsolver.so.1", "libhipsolver.so.0"),
+    [PN_SOLVER_LIBRARY] = {PN_ROCM_DYLIB("hipSOLVER", &hipsolver, hipsolver_symbols,
+                                         "libhipsolver.so.1", "libhipsolver.so.0"),
                            PN_HANDLE_CALLS(hipsolver.shared)},
-    [PN_SPARSE_LIBRARY] = {PN_ROCM_LIBRARY("hipSPARSE", hipsparse_symbols, &hipsparse,
-                                           "libhipsparse.so.4", "libhipsparse.so.1"),
+    [PN_SPARSE_LIBRARY] = {PN_ROCM_DYLIB("hipSPARSE", &hipsparse, hipsparse_symbols,
+                                         "libhipsparse.so.4", "libhipsparse.so.1"),
                            PN_HANDLE_CALLS(hipsparse)},
     [PN_FFT_LIBRARY] = {.dylib =
-                            PN_ROCM_LIBRARY("hipFFT", hipfft_symbols, &hipfft, "libhipfft.so.0")},
-    [PN_CONVOLUTION_LIBRARY] = {PN_ROCM_LIBRARY("MIOpen", miopen_symbols, &pn_miopen,
-                                                "libMIOpen.so.1"),
+                            PN_ROCM_DYLIB("hipFFT", &hipfft, hipfft_symbols, "libhipfft.so.0")},
+    [PN_CONVOLUTION_LIBRARY] = {PN_ROCM_DYLIB("MIOpen", &pn_miopen, miopen_symbols,
+                                              "libMIOpen.so.1"),
                                 PN_HANDLE_CALLS(pn_miopen),
                                 .status_string = &pn_miopen.status_string},
 };
@@ -92,18 +81,14 @@ static const pn_library_suite suite = {
     .solver = &hipsolver.shared,
     .sparse = &hipsparse,
     .fft = &hipfft,
-    .constants = {PN_HIPBLAS_OP_N, PN_HIPBLAS_OP_T, PN_HIPBLAS_OP_C, PN_HIPBLAS_FILL_MODE_UPPER,
-                  PN_HIPBLAS_FILL_MODE_LOWER, PN_HIPBLAS_SIDE_RIGHT, PN_HIPBLAS_SIDE_LEFT,
-                  PN_HIPBLAS_DIAG_NON_UNIT, PN_HIPBLAS_DIAG_UNIT, PN_HIPSOLVER_EIG_MODE_NOVECTOR,
-                  PN_HIPSOLVER_EIG_MODE_VECTOR},
+    .constants = PN_BLAS_CONSTANTS(PN_HIPBLAS, PN_HIPSOLVER),
     .prepare_gemm = pn_hip_prepare_gemm,
     .prepare_convolution = pn_hip_prepare_convolution,
     .eigensolver = eigensolver,
 };
 
 void pn_hip_describe_library(pn_text *out, pn_library_role role) {
-  pn_raise_if(out->arena, pn_dylib_open(&libraries[role].dylib));
-  pn_print(out, "%s", pn_library_file(&libraries[role].dylib));
+  pn_dylib_describe(out, &libraries[role].dylib);
 }
 
 static pn_status prepare(pn_device *device, const pn_routine *routine, pn_prepared **out) {

@@ -14,13 +14,10 @@ enum { MAJOR = 10000000, MINOR = 100000, OLDEST_VERSION = 6 * MAJOR + 2 * MINOR 
 #define NO_GPU "the HIP runtime finds no AMD GPU"
 #define OR_HOST ", or set PINION_BACKEND=host"
 
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(pn_hip_runtime, field, symbol)
-#define SHARED(field, ...) X(shared.field, __VA_ARGS__)
-static const pn_symbol symbols[] = {PN_GPU_SYMBOLS(SHARED, PN_HIP_NAME) PN_HIP_SYMBOLS(X)};
-#undef X
-
+static const char *const symbols[] = {PN_HIP_SYMBOLS(PN_SYMBOL_NAME)
+                                          PN_GPU_SYMBOLS(PN_SYMBOL_NAME, PN_HIP_NAME)};
 static pn_dylib library =
-    PN_ROCM_LIBRARY("the HIP runtime", symbols, &pn_hip, "libamdhip64.so.7", "libamdhip64.so.6");
+    PN_ROCM_DYLIB("the HIP runtime", &pn_hip, symbols, "libamdhip64.so.7", "libamdhip64.so.6");
 
 static const char kernel_driver[] = "/dev/kfd";
 static const char *const masks[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
@@ -32,11 +29,7 @@ bool pn_hip_is_present(void) {
     const char *visible = getenv(masks[i]);
     if (visible && (!*visible || *visible == '-')) return false;
   }
-  if (access(kernel_driver, F_OK) != 0) return false;
-  pn_status status = pn_dylib_open(&library);
-  bool opened = !status;
-  pn_status_destroy(status);
-  return opened;
+  return access(kernel_driver, F_OK) == 0 && pn_dylib_opens(&library);
 }
 
 static pn_status read_version(int *version) {

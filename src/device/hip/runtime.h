@@ -53,8 +53,8 @@ typedef struct {
     (pn_native_stream *, void **after, size_t count, unsigned flags))
 
 typedef struct {
-  pn_gpu_driver shared;
   PN_HIP_SYMBOLS(PN_SYMBOL_FIELD)
+  pn_gpu_driver shared;
 } pn_hip_runtime;
 
 extern pn_hip_runtime pn_hip; // Filled by pn_hip_start_runtime.

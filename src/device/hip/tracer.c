@@ -12,23 +12,16 @@
 
 enum { BUFFER_BYTES = 4 << 20 };
 
-typedef struct {
-  PN_ROCTRACER_SYMBOLS(PN_SYMBOL_FIELD)
-  PN_ROCTX_SYMBOLS(PN_SYMBOL_FIELD)
-} tracer_table;
+static struct { PN_ROCTRACER_SYMBOLS(PN_SYMBOL_FIELD) } roctracer;
+static const char *const roctracer_symbols[] = {PN_ROCTRACER_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib roctracer_library =
+    PN_ROCM_DYLIB("roctracer", &roctracer, roctracer_symbols, "libroctracer64.so.4");
 
-static tracer_table api;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(tracer_table, field, symbol)
-static const pn_symbol roctracer_symbols[] = {PN_ROCTRACER_SYMBOLS(X)};
-static const pn_symbol roctx_symbols[] = {PN_ROCTX_SYMBOLS(X)};
-#undef X
-
-static pn_dylib roctracer =
-    PN_ROCM_LIBRARY("roctracer", roctracer_symbols, &api, "libroctracer64.so.4");
-static pn_dylib roctx =
-    PN_ROCM_LIBRARY("ROCTX", roctx_symbols, &api, "librocprofiler-sdk-roctx.so.1",
-                    "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4");
+static struct { PN_ROCTX_SYMBOLS(PN_SYMBOL_FIELD) } roctx;
+static const char *const roctx_symbols[] = {PN_ROCTX_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib roctx_library =
+    PN_ROCM_DYLIB("ROCTX", &roctx, roctx_symbols, "librocprofiler-sdk-roctx.so.1",
+                  "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4");
 
 static void *pool;
 static int64_t clock_offset;
@@ -72,50 +65,48 @@ static void on_records(const char *begin, const char *end, void *sink) {
   const pn_activity_record_t *record = (const void *)begin;
   while ((const char *)record < end) {
     report(sink, record);
-    if (api.next_record(record, &record)) break;
+    if (roctracer.next_record(record, &record)) break;
   }
 }
 
 static pn_status status_of(int result) {
   if (!result) return NULL;
   return pn_fail(PN_UNAVAILABLE, "roctracer cannot trace: %s (%d); is another profiler running?",
-                 api.error_string(), result);
+                 roctracer.error_string(), result);
 }
 
 static pn_status stop(void) {
-  api.disable_calls(PN_ACTIVITY_DOMAIN_HIP_API);
-  api.disable_activity(PN_ACTIVITY_DOMAIN_HIP_OPS);
-  pn_status status = status_of(api.flush(pool));
-  api.close_pool(pool);
+  roctracer.disable_calls(PN_ACTIVITY_DOMAIN_HIP_API);
+  roctracer.disable_activity(PN_ACTIVITY_DOMAIN_HIP_OPS);
+  pn_status status = status_of(roctracer.flush(pool));
+  roctracer.close_pool(pool);
   pn_forget_notes();
   return status;
 }
 
 static pn_status start(const pn_trace_sink *sink) {
   uint64_t now = 0;
-  PN_TRY(pn_dylib_open(&roctracer));
-  PN_TRY(status_of(api.now(&now)));
+  PN_TRY(pn_dylib_open(&roctracer_library));
+  PN_TRY(status_of(roctracer.now(&now)));
   clock_offset = pn_clock_offset(now);
   pn_roctracer_properties_t properties = {.buffer_size = BUFFER_BYTES,
                                           .buffer_callback_fun = on_records,
                                           .buffer_callback_arg = (void *)sink};
-  PN_TRY(status_of(api.open_pool(&properties, &pool)));
-  pn_status status = status_of(api.enable_calls(PN_ACTIVITY_DOMAIN_HIP_API, on_call, (void *)sink));
-  if (!status) status = status_of(api.enable_activity(PN_ACTIVITY_DOMAIN_HIP_OPS, pool));
+  PN_TRY(status_of(roctracer.open_pool(&properties, &pool)));
+  pn_status status =
+      status_of(roctracer.enable_calls(PN_ACTIVITY_DOMAIN_HIP_API, on_call, (void *)sink));
+  if (!status) status = status_of(roctracer.enable_activity(PN_ACTIVITY_DOMAIN_HIP_OPS, pool));
   if (status) pn_status_destroy(stop());
   return status;
 }
 
 // rocprofv3 names its library in the first variable, and its forerunners theirs in the second.
 static bool is_watched(void) {
-  if (!getenv("ROCP_TOOL_LIBRARIES") && !getenv("ROCTRACER_DOMAIN")) return false;
-  pn_status status = pn_dylib_open(&roctx);
-  bool opened = !status;
-  pn_status_destroy(status);
-  return opened;
+  return (getenv("ROCP_TOOL_LIBRARIES") || getenv("ROCTRACER_DOMAIN")) &&
+         pn_dylib_opens(&roctx_library);
 }
 
-static void push_range(const char *name) { api.push(name); }
-static void pop_range(void) { api.pop(); }
+static void push_range(const char *name) { roctx.push(name); }
+static void pop_range(void) { roctx.pop(); }
 
 const pn_tracer pn_hip_tracer = {start, stop, is_watched, push_range, pop_range};

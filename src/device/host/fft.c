@@ -9,7 +9,7 @@
 #include "base/numbers.h"
 #include "device/host/fourier.h"
 #include "device/host/libraries.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 enum { SHORTEST_FOLDED = 1024, LONGEST_UNFOLDED = 1 << 14, FEWEST_ROWS = 8, FEW_LINES = 4 };
 

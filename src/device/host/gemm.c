@@ -9,7 +9,7 @@
 #include "device/host/libraries.h"
 #include "device/host/openblas.h"
 #include "device/host/tiles.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 enum {
   MOST_DEPTH = 256,

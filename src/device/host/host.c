@@ -13,10 +13,10 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/pages.h"
 #include "device/device.h"
 #include "device/memory/calls.h"
-#include "device/pages.h"
-#include "device/threads.h"
+#include "device/team.h"
 #include "kernel/interpret.h"
 
 // All ones is a NaN in the common float types, and an index that is out of range.

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/host/openblas.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 typedef struct {
   pn_prepared base;

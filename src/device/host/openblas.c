@@ -7,51 +7,43 @@
 
 pn_lapack_table pn_lapack;
 
-#define ENTRY(field, letter, name) PN_SYMBOL_ENTRY(pn_lapack_table, field, PREFIX letter #name "_")
-#define ALL(name, complex_name, parameters) \
-  ENTRY(name[0], "s", name)                 \
-  ENTRY(name[1], "d", name) ENTRY(name[2], "c", complex_name) ENTRY(name[3], "z", complex_name)
-#define REAL(name, parameters) ENTRY(for_real.name[0], "s", name) ENTRY(for_real.name[1], "d", name)
-#define COMPLEX(name, parameters) \
-  ENTRY(for_complex.name[0], "c", name) ENTRY(for_complex.name[1], "z", name)
-#define SYMBOLS \
+#define NAME(letter, name) PREFIX letter #name "_",
+#define REAL(name, parameters) NAME("s", name) NAME("d", name)
+#define COMPLEX(name, parameters) NAME("c", name) NAME("z", name)
+#define ALL(name, complex_name, parameters) REAL(name, ) COMPLEX(complex_name, )
+#define ROUTINES \
   PN_LAPACK_FOR_ALL_TYPES(ALL) PN_LAPACK_FOR_REAL_TYPES(REAL) PN_LAPACK_FOR_COMPLEX_TYPES(COMPLEX)
-
-#define THREADS                                                                     \
-  PN_SYMBOL_ENTRY(pn_lapack_table, thread_count, PREFIX "openblas_get_num_threads") \
-  PN_SYMBOL_ENTRY(pn_lapack_table, set_thread_count, PREFIX "openblas_set_num_threads")
+#define THREADS PREFIX "openblas_get_num_threads", PREFIX "openblas_set_num_threads"
 
 #define PREFIX "scipy_"
-static const pn_symbol wheel_symbols[] = {SYMBOLS THREADS};
+static const char *const wheel_symbols[] = {ROUTINES THREADS};
 #undef PREFIX
 #define PREFIX ""
-static const pn_symbol system_symbols[] = {SYMBOLS THREADS};
-static const pn_symbol standard_symbols[] = {SYMBOLS};
+static const char *const system_symbols[] = {ROUTINES THREADS};
+static const char *const standard_symbols[] = {ROUTINES};
 
-#define OPENBLAS(symbol_list, ...)                                                   \
-  {                                                                                  \
-    .title = "OpenBLAS", .remedy = "install it with `pip install scipy-openblas32`", \
-    .files = (const char *const[]){__VA_ARGS__, NULL}, .symbols = (symbol_list),     \
-    .symbol_count = PN_COUNT_OF(symbol_list), .table = &pn_lapack,                   \
-  }
+#define OPENBLAS(symbols, file) \
+  PN_DYLIB("OpenBLAS", "install it with `pip install scipy-openblas32`", &pn_lapack, symbols, file)
 
+// In order of preference. All fill the same table, so only one is ever open.
 static pn_dylib choices[] = {
     OPENBLAS(wheel_symbols, "libscipy_openblas.so"),
     OPENBLAS(system_symbols, "libopenblas.so.0"),
     OPENBLAS(standard_symbols, "liblapack.so.3"),
 };
 
-pn_status pn_open_openblas(void) {
+// The one that opens, or else the last.
+static pn_dylib *choose(void) {
   for (int i = 0; i < PN_COUNT_OF(choices); i++) {
-    if (choices[i].handle) return NULL;
+    if (choices[i].handle) return &choices[i];
   }
-  pn_status status = pn_dylib_open(&choices[0]);
-  for (int i = 1; status && i < PN_COUNT_OF(choices); i++) {
-    pn_status_destroy(status);
-    status = pn_dylib_open(&choices[i]);
-  }
-  return status;
+  int i = 0;
+  while (i < PN_COUNT_OF(choices) - 1 && !pn_dylib_opens(&choices[i])) i++;
+  return &choices[i];
 }
+
+pn_status pn_open_openblas(void) { return pn_dylib_open(choose()); }
+void pn_describe_openblas(pn_text *out) { pn_dylib_describe(out, choose()); }
 
 static pthread_mutex_t serial_lock = PTHREAD_MUTEX_INITIALIZER;
 static int serial_callers, usual_threads;

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "base/status.h"
+#include "base/text.h"
 
 typedef const int *pn_f77_int;
 typedef const char *pn_f77_text;
@@ -80,6 +80,7 @@ extern pn_lapack_table pn_lapack;
 
 // Fills `pn_lapack` from SciPy's build of OpenBLAS, or else from the system's BLAS and LAPACK.
 pn_status pn_open_openblas(void);
+void pn_describe_openblas(pn_text *out); // Prints its file, or raises.
 
 // Between these, OpenBLAS runs each call on its caller's thread. Its own threads spin while they
 // wait, which would starve Pinion's. Other users of the library get their setting back afterwards.

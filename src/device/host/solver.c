@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "device/host/libraries.h"
 #include "device/host/openblas.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 enum { LEAST_THREADED_ELEMENTS = 512 * 512 };
 

@@ -14,17 +14,9 @@ enum { MOST_PLATFORMS = 16, MOST_CARDS = 64, NAME_BYTES = 256 };
   "install your GPU's OpenCL driver (Intel's is intel-opencl-icd), or pocl-opencl-icd for the CPU"
 
 pn_cl_api pn_cl;
-
-#define X(field, symbol, result, parameters) PN_SYMBOL_ENTRY(pn_cl_api, field, symbol)
-static const pn_symbol symbols[] = {PN_CL_SYMBOLS(X)};
-#undef X
-
-static pn_dylib loader = {.title = "OpenCL's loader",
-                          .remedy = "install ocl-icd-libopencl1",
-                          .files = (const char *const[]){"libOpenCL.so.1", NULL},
-                          .symbols = symbols,
-                          .symbol_count = PN_COUNT_OF(symbols),
-                          .table = &pn_cl};
+static const char *const symbols[] = {PN_CL_SYMBOLS(PN_SYMBOL_NAME)};
+static pn_dylib loader =
+    PN_DYLIB("OpenCL's loader", "install ocl-icd-libopencl1", &pn_cl, symbols, "libOpenCL.so.1");
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pn_cl_card cards[MOST_CARDS];
@@ -69,8 +61,7 @@ bool pn_cl_present(void) {
   bool listed = getenv("OCL_ICD_VENDORS") || getenv("OCL_ICD_FILENAMES") ||
                 glob("/etc/OpenCL/vendors/*.icd", GLOB_NOSORT, NULL, &found) == 0;
   globfree(&found);
-  if (listed) pn_status_destroy(pn_dylib_open(&loader));
-  return listed && loader.handle;
+  return listed && pn_dylib_opens(&loader);
 }
 
 typedef struct {

@@ -1,12 +1,11 @@
 #include "runtime/buffers/lending.h"
 
-#include "device/sharing.h"
 #include "runtime/buffers/foreign.h"
 #include "runtime/executor.h"
 
 pn_status pn_executor_stream(pn_executor *executor, void **out) {
   const pn_device *device = executor->device;
-  if (!device->backend->sharing)
+  if (!device->backend->await_all)
     return pn_fail(PN_UNIMPLEMENTED, "the %s backend shares no streams", device->backend->name);
   *out = device->stream;
   return NULL;
@@ -16,7 +15,8 @@ pn_status pn_buffer_order_before(pn_buffer *buffer, void *stream) {
   pn_executor *executor = pn_buffer_describe(buffer)->executor;
   pn_device *device = executor->device;
   pn_event *definition = pn_buffer_definition(buffer);
-  if (!device->backend->sharing || pn_event_is_ready(definition)) return pn_event_wait(definition);
+  if (!device->backend->await_all || pn_event_is_ready(definition))
+    return pn_event_wait(definition);
   PN_TRY(pn_event_follow(definition));
   return pn_executor_order_streams(executor, device->stream, stream);
 }
@@ -25,11 +25,11 @@ pn_status pn_buffer_order_before(pn_buffer *buffer, void *stream) {
 // the stream cannot be made to wait for that, the memory stays lent.
 void pn_buffer_end_loan(pn_buffer *buffer) {
   pn_executor *executor = pn_buffer_describe(buffer)->executor;
-  const pn_sharing *sharing = executor->device->backend->sharing;
+  pn_device *device = executor->device;
   pn_status status = NULL;
-  if (sharing) {
+  if (device->backend->await_all) {
     status = pn_executor_lock(executor);
-    if (!status) status = sharing->await_all(executor->device);
+    if (!status) status = device->backend->await_all(device);
     pn_executor_unlock(executor);
   }
   if (!status) status = pn_buffer_take_back(buffer);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "device/threads.h"
+#include "device/team.h"
 
 // Rows are copied a tile at a time, so that a transposed source uses all of each cache line.
 enum { TILE = 64, PIECE_BYTES = 1 << 20 };

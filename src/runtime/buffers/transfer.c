@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "device/pages.h"
+#include "base/pages.h"
 #include "runtime/buffers/arrange.h"
 #include "runtime/buffers/raw.h"
 #include "runtime/dma.h"

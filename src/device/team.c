@@ -1,14 +1,14 @@
-#include "device/threads.h"
+#include "device/team.h"
 
 #include <sched.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "base/parallel.h"
+#include "base/threads.h"
 
-enum { STACK_BYTES = 8 << 20, MOST_MEMBERS = 64, CACHE_LINE_BYTES = 128 };
+enum { MOST_MEMBERS = 64, CACHE_LINE_BYTES = 128 };
 
 // Members stay awake through a long serial kernel, and from one call of a program to the next.
 // After the first few microseconds they give way to any other thread that wants the core.
@@ -40,26 +40,6 @@ static struct {
           .busy = PTHREAD_MUTEX_INITIALIZER,
           .bed = PTHREAD_MUTEX_INITIALIZER,
           .alarm = PTHREAD_COND_INITIALIZER};
-
-pn_status pn_thread_start(pthread_t *thread, void *(*body)(void *), void *context) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
-  int error = pthread_create(thread, &attributes, body, context);
-  pthread_attr_destroy(&attributes);
-  if (error) return pn_fail(PN_RESOURCE_EXHAUSTED, "cannot start a thread: %s", strerror(error));
-  return NULL;
-}
-
-void pn_spin_briefly(void) {
-  for (int i = 0; i < 4; i++) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-  }
-}
 
 static void bide(bool is_eager) { is_eager ? pn_spin_briefly() : (void)sched_yield(); }
 

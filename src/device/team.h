@@ -1,14 +1,7 @@
-// Long-lived threads, and a team of them that takes up work within a microsecond when warm.
+// The process's team: a thread for each core, which takes up work within a microsecond when warm.
 #pragma once
 
-#include <pthread.h>
-
 #include "base/status.h"
-
-// With room on its stack for a kernel's shared arrays.
-pn_status pn_thread_start(pthread_t *thread, void *(*body)(void *), void *context);
-
-void pn_spin_briefly(void); // A fraction of a microsecond.
 
 int pn_team_size(void); // Counting the caller.
 

@@ -1,4 +1,4 @@
-#include "device/pages.h"
+#include "base/pages.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
