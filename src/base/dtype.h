@@ -33,6 +33,9 @@ static inline bool pn_is_integer(pn_dtype dtype) {
 }
 static inline bool pn_is_float(pn_dtype dtype) { return pn_dtypes[dtype].kind == PN_FLOAT; }
 static inline bool pn_is_complex(pn_dtype dtype) { return pn_dtypes[dtype].kind == PN_COMPLEX; }
+static inline bool pn_is_narrow_float(pn_dtype dtype) {
+  return pn_is_float(dtype) && pn_dtypes[dtype].bits < 32;
+}
 static inline bool pn_is_half(pn_dtype dtype) { return dtype == PN_F16 || dtype == PN_BF16; }
 static inline bool pn_fits_f32(pn_dtype dtype) { return pn_is_half(dtype) || dtype == PN_F32; }
 

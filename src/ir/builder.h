@@ -57,6 +57,7 @@ pn_value *pn_build_one(pn_builder *builder, pn_op op, pn_values operands, pn_typ
 pn_value *pn_constant(pn_builder *builder, pn_type type, pn_bytes elements);
 pn_value *pn_full(pn_builder *builder, pn_type type, double value); // Any element type.
 pn_value *pn_full_bits(pn_builder *builder, pn_type type, uint64_t bits);
+pn_value *pn_scalar(pn_builder *builder, pn_dtype dtype, double value);
 pn_value *pn_iota(pn_builder *builder, pn_type type, int64_t dimension);
 pn_value *pn_unary(pn_builder *builder, pn_op op, pn_value *x);
 pn_value *pn_binary(pn_builder *builder, pn_op op, pn_value *a, pn_value *b);
@@ -65,6 +66,7 @@ pn_value *pn_select(pn_builder *builder, pn_value *condition, pn_value *yes, pn_
 pn_value *pn_convert(pn_builder *builder, pn_value *x, pn_dtype dtype);
 pn_value *pn_bitcast(pn_builder *builder, pn_value *x, pn_dtype dtype);
 pn_value *pn_broadcast(pn_builder *builder, pn_value *x, pn_ints dims, pn_ints dimensions);
+pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dims);
 pn_value *pn_reshape(pn_builder *builder, pn_value *x, pn_ints dims);
 pn_value *pn_transpose(pn_builder *builder, pn_value *x, pn_ints permutation);
 pn_value *pn_reverse(pn_builder *builder, pn_value *x, pn_ints dimensions);
@@ -85,6 +87,13 @@ pn_value *pn_dot_general(pn_builder *builder, pn_value *lhs, pn_value *rhs, cons
                          pn_dtype dtype);
 pn_values pn_reduce(pn_builder *builder, pn_values inputs, pn_values inits, pn_ints dimensions,
                     const pn_graph *combiner);
+
+// A pad, a dynamic slice and a dynamic update along one dimension. A NULL `fill` is zero.
+pn_value *pn_pad_along(pn_builder *builder, pn_value *x, int64_t dimension, int64_t low,
+                       int64_t high, pn_value *fill);
+pn_value *pn_cut_at(pn_builder *builder, pn_value *x, int dimension, pn_value *start, int64_t size);
+pn_value *pn_paste_at(pn_builder *builder, pn_value *x, pn_value *update, int dimension,
+                      pn_value *start);
 
 // The scalar that add, multiply, maximum, minimum, and, or or xor leaves other values unchanged by.
 pn_value *pn_identity_of(pn_builder *builder, pn_op op, pn_dtype dtype);

@@ -64,6 +64,10 @@ pn_value *pn_full(pn_builder *builder, pn_type type, double value) {
   return pn_full_bits(builder, type, encode(type.dtype, value));
 }
 
+pn_value *pn_scalar(pn_builder *builder, pn_dtype dtype, double value) {
+  return pn_full(builder, (pn_type){.dtype = dtype}, value);
+}
+
 pn_value *pn_iota(pn_builder *builder, pn_type type, int64_t dimension) {
   return pn_build_one(builder, PN_OP_IOTA, (pn_values){0}, type,
                       (pn_attributes){.dimension = dimension});
@@ -118,6 +122,10 @@ pn_value *pn_broadcast(pn_builder *builder, pn_value *x, pn_ints dims, pn_ints d
   if (pn_ints_equal(dims, x->type.dims) && counts_up(dimensions)) return x;
   return pn_build_one(builder, PN_OP_BROADCAST, PN_VALUES(x), resized(x, dims),
                       (pn_attributes){.dimensions = dimensions});
+}
+
+pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dims) {
+  return pn_broadcast(builder, scalar, dims, (pn_ints){0});
 }
 
 pn_value *pn_reshape(pn_builder *builder, pn_value *x, pn_ints dims) {
@@ -175,6 +183,15 @@ pn_value *pn_pad(pn_builder *builder, pn_value *x, pn_value *fill, pn_ints low, 
   return pn_build_one(builder, PN_OP_PAD, PN_VALUES(x, fill), resized(x, dims), attributes);
 }
 
+pn_value *pn_pad_along(pn_builder *builder, pn_value *x, int64_t dimension, int64_t low,
+                       int64_t high, pn_value *fill) {
+  pn_arena *arena = builder->arena;
+  pn_ints zeros = pn_ints_filled(arena, pn_rank(x), 0);
+  if (!fill) fill = pn_full_bits(builder, (pn_type){.dtype = x->type.dtype}, 0);
+  return pn_pad(builder, x, fill, pn_ints_replaced(arena, zeros, dimension, low),
+                pn_ints_replaced(arena, zeros, dimension, high), zeros);
+}
+
 pn_value *pn_concatenate(pn_builder *builder, pn_values parts, int64_t dimension) {
   pn_value *first = parts.at[0];
   if (parts.count == 1) return first;
@@ -198,6 +215,25 @@ pn_value *pn_dynamic_update_slice(pn_builder *builder, pn_value *x, pn_value *up
   return pn_build_one(builder, PN_OP_DYNAMIC_UPDATE_SLICE,
                       pn_values_joined(builder->arena, PN_VALUES(x, update), starts), x->type,
                       none);
+}
+
+static pn_values starts_with(pn_builder *builder, int rank, int dimension, pn_value *start) {
+  pn_value **starts = PN_NEW_ARRAY(builder->arena, pn_value *, rank);
+  for (int d = 0; d < rank; d++)
+    starts[d] = d == dimension ? start : pn_full(builder, start->type, 0);
+  return (pn_values){starts, rank};
+}
+
+pn_value *pn_cut_at(pn_builder *builder, pn_value *x, int dimension, pn_value *start,
+                    int64_t size) {
+  return pn_dynamic_slice(builder, x, starts_with(builder, pn_rank(x), dimension, start),
+                          pn_ints_replaced(builder->arena, x->type.dims, dimension, size));
+}
+
+pn_value *pn_paste_at(pn_builder *builder, pn_value *x, pn_value *update, int dimension,
+                      pn_value *start) {
+  return pn_dynamic_update_slice(builder, x, update,
+                                 starts_with(builder, pn_rank(x), dimension, start));
 }
 
 pn_value *pn_gather(pn_builder *builder, pn_value *x, pn_value *indices, const pn_indexing *how) {

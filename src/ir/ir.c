@@ -1,5 +1,7 @@
 #include "ir/ir.h"
 
+#include <string.h>
+
 #define X(id, ...) {__VA_ARGS__},
 const pn_op_info pn_ops[PN_OP_COUNT] = {PN_OPS(X)};
 #undef X
@@ -55,6 +57,13 @@ bool pn_ignores_order(const pn_node *scatter) {
   if (op == PN_OP_COUNT) return false;
   bool rounds = pn_is_float(pn_real_dtype(dtype)) && op != PN_OP_MINIMUM && op != PN_OP_MAXIMUM;
   return !rounds && (op == PN_OP_SUBTRACT || pn_has_trait(op, PN_COMMUTES));
+}
+
+double pn_setting_of(const pn_custom_call *call, const char *name, double otherwise) {
+  for (int64_t i = 0; i < call->setting_count; i++) {
+    if (strcmp(call->settings[i].name, name) == 0) return call->settings[i].value;
+  }
+  return otherwise;
 }
 
 int *pn_count_uses(pn_arena *arena, const pn_graph *graph) {

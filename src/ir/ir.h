@@ -136,6 +136,8 @@ pn_op pn_region_op(const pn_graph *region);
 bool pn_overwrites(const pn_node *scatter);
 bool pn_ignores_order(const pn_node *scatter);
 
+double pn_setting_of(const pn_custom_call *call, const char *name, double otherwise);
+
 // How often each value is an operand or a result of the graph, by id.
 int *pn_count_uses(pn_arena *arena, const pn_graph *graph);
 

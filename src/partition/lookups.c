@@ -37,7 +37,8 @@ static pn_value *relative(const pn_local_op *op, pn_value *index, int d) {
   pn_builder *builder = op->builder;
   pn_value *start = pn_part_start(builder, op->frame->numbering, indexed_split(op, d),
                                   pn_dim(op->operands[0], d), 0);
-  start = pn_filled_like(builder, pn_convert(builder, start, index->type.dtype), index->type.dims);
+  start =
+      pn_broadcast_scalar(builder, pn_convert(builder, start, index->type.dtype), index->type.dims);
   return pn_binary(builder, PN_OP_SUBTRACT, index, start);
 }
 
@@ -128,7 +129,7 @@ static pn_values build_gather_or_scatter(pn_local_op *op) {
   is_own = pn_reshape(builder, is_own, pn_ints_picked(arena, dims, places));
   is_own = pn_broadcast(builder, is_own, dims, places);
   pn_value *found =
-      pn_select(builder, is_own, results.at[0], pn_filled_like(builder, nothing(op), dims));
+      pn_select(builder, is_own, results.at[0], pn_broadcast_scalar(builder, nothing(op), dims));
   return pn_values_joined(arena, PN_VALUES(found), (pn_values){0});
 }
 

@@ -152,8 +152,8 @@ static bool try_reducing(route *r) {
 }
 
 static pn_value *identities(const route *r, pn_ints dims) {
-  return pn_filled_like(r->builder, pn_identity_of(r->builder, r->to.reduction, r->type.dtype),
-                        dims);
+  return pn_broadcast_scalar(r->builder, pn_identity_of(r->builder, r->to.reduction, r->type.dtype),
+                             dims);
 }
 
 // Parts become partial results by standing among identities.
@@ -320,7 +320,7 @@ pn_value *pn_reshard(pn_builder *builder, const pn_numbering *numbering, pn_valu
   pn_value *rest = identities(&r, r.x->type.dims);
   if (element && !memcmp(element, pn_splat_element(rest), pn_dtype_bytes(type.dtype))) return r.x;
   pn_value *is_first = pn_is_within(builder, pn_part_start(builder, numbering, others, 1, 0), 1);
-  return pn_select(builder, pn_filled_like(builder, is_first, r.x->type.dims), r.x, rest);
+  return pn_select(builder, pn_broadcast_scalar(builder, is_first, r.x->type.dims), r.x, rest);
 }
 
 double pn_reshard_price(const pn_numbering *numbering, pn_type type, pn_spread from, pn_spread to) {

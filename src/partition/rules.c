@@ -285,10 +285,10 @@ static void factor_custom_call(rule *r) {
   const pn_custom_call *call = &r->node->attributes.custom_call;
   const char *target = call->target;
   if (!r->result || !r->node->results.count) return;
-  for (int i = 0; i < call->setting_count && strcmp(target, "ApproxTopK") == 0; i++) {
-    if (strcmp(call->settings[i].name, "reduction_dim") != 0) continue;
+  double reduced = pn_setting_of(call, "reduction_dim", -1);
+  if (strcmp(target, "ApproxTopK") == 0 && reduced >= 0) {
     for (int d = 0; d < rank_of(r, r->result); d++) {
-      if (d != call->settings[i].value) relate_all(r, PN_PARALLEL, d);
+      if (d != reduced) relate_all(r, PN_PARALLEL, d);
     }
     return;
   }

@@ -89,10 +89,6 @@ pn_value *pn_undefined(pn_builder *builder, pn_type type) {
   return pn_build_one(builder, PN_OP_UNDEFINED, (pn_values){0}, type, (pn_attributes){0});
 }
 
-pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dims) {
-  return pn_broadcast(builder, scalar, dims, (pn_ints){0});
-}
-
 pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_int128 number) {
   return pn_binary(builder, op, x, pn_integer(builder, x->type, number));
 }

@@ -7,9 +7,6 @@
 typedef __int128 pn_int128; // Holds any integer or boolean element.
 
 static inline bool pn_is_exact(pn_dtype dtype) { return dtype == PN_PRED || pn_is_integer(dtype); }
-static inline bool pn_is_short_float(pn_dtype dtype) {
-  return pn_is_float(dtype) && pn_dtypes[dtype].bits < 32;
-}
 static inline bool pn_is_empty(const pn_value *value) { return !pn_element_count(value->type); }
 static inline pn_value *pn_operand(const pn_value *value, int i) {
   return value->node->operands.at[i];
@@ -46,7 +43,6 @@ pn_value *pn_other_operand(const pn_value *value, pn_op op, const pn_value *know
 pn_value *pn_integer(pn_builder *builder, pn_type type, pn_int128 number);      // Wraps around.
 pn_value *pn_resplat(pn_builder *builder, const pn_value *splat, pn_ints dims); // Other sizes.
 pn_value *pn_undefined(pn_builder *builder, pn_type type);
-pn_value *pn_broadcast_scalar(pn_builder *builder, pn_value *scalar, pn_ints dims);
 pn_value *pn_with_integer(pn_builder *builder, pn_op op, pn_value *x, pn_int128 number);
 pn_value *pn_flat_iota(pn_builder *builder, pn_type type); // Counts in row-major order.
 pn_value *pn_scalar_at(pn_builder *builder, pn_value *x, int64_t position); // Row-major; a scalar.

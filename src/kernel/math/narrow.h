@@ -3,10 +3,6 @@
 
 #include "kernel/kernel.h"
 
-static inline bool pn_is_narrow_float(pn_dtype dtype) {
-  return pn_is_float(dtype) && pn_dtypes[dtype].bits < 32;
-}
-
 // The value of `dtype` nearest to a register of any numeric type, as pn_encode_float picks it.
 pn_reg pn_narrow_round(pn_kernel_builder *k, pn_reg x, pn_dtype dtype);
 

@@ -129,7 +129,7 @@ static pn_value *by_overlaps(const convolution *c) {
   pn_dot dot = {PN_INTS(0, s + 2), PN_INTS(0, 1), PN_INTS(s + 3), PN_INTS(s + 3),
                 c->how->precision};
   pn_dtype dtype = c->output.dtype;
-  if (pn_is_short_float(dtype)) dtype = PN_F32;
+  if (pn_is_narrow_float(dtype)) dtype = PN_F32;
   pn_value *sums = pn_dot_general(builder, grouped_input(c, c->input, spatial_dims(c->input->type)),
                                   kernel, &dot, dtype);
 

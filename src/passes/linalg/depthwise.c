@@ -16,7 +16,7 @@ static const pn_graph *several_sums(const pn_builder *outer, pn_type scalar) {
 
 pn_value *pn_depthwise_in_runs(pn_builder *builder, pn_value *padded, pn_value *kernel,
                                pn_dtype result) {
-  pn_type scalar = {.dtype = pn_is_short_float(result) ? PN_F32 : result};
+  pn_type scalar = {.dtype = pn_is_narrow_float(result) ? PN_F32 : result};
   int64_t features = pn_dim(kernel, 0), height = pn_dim(kernel, 1), width = pn_dim(kernel, 2);
   int64_t batch = pn_dim(padded, 0), rows = pn_dim(padded, 1) - height + 1;
   int64_t runs = (pn_dim(padded, 2) - width + 1) / PN_DEPTHWISE_RUN;

@@ -121,7 +121,7 @@ static outputs iterate(pn_builder *builder, pn_routine_kind kind, pn_solver_prob
 }
 
 static pn_value *widened(pn_builder *builder, pn_value *x) {
-  return pn_is_short_float(x->type.dtype) ? pn_convert(builder, x, PN_F32) : x;
+  return pn_is_narrow_float(x->type.dtype) ? pn_convert(builder, x, PN_F32) : x;
 }
 
 pn_value *pn_lower_cholesky(pn_builder *builder, const pn_node_spec *spec,

@@ -195,7 +195,7 @@ pn_values pn_trim_product(const pn_sweep *sweep, const pn_node_spec *spec) {
   pn_builder *builder = sweep->builder;
   pn_type type = spec->types[0];
   int rows = type.dims.count - 2;
-  if (rows < 0 || pn_is_exact(type.dtype) || pn_is_short_float(type.dtype)) return PN_NO_MATCH;
+  if (rows < 0 || pn_is_exact(type.dtype) || pn_is_narrow_float(type.dtype)) return PN_NO_MATCH;
   cut_product p = {.size = type.dims.at[rows]};
   shape shapes[2];
   for (int side = 0; side < 2; side++) {

@@ -200,7 +200,7 @@ pn_values pn_sort_collisions(const pn_sweep *sweep, const pn_node_spec *spec) {
   pn_value *matrix = as_matrix(&s, s.x, s.across);
   list updates = {row_numbers(&s, pn_dim(matrix, 0)), as_matrix(&s, s.updates, s.updates_across)};
   updates = sorted(builder, updates);
-  if (op != PN_OP_COUNT && pn_is_short_float(matrix->type.dtype))
+  if (op != PN_OP_COUNT && pn_is_narrow_float(matrix->type.dtype))
     updates.values = pn_convert(builder, updates.values, PN_F32);
   matrix = commit(builder, matrix, updates, op, combiner);
 

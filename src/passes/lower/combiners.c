@@ -37,7 +37,7 @@ static pn_values flatten_region(pn_builder *builder, const pn_node_spec *spec) {
 static pn_value *accumulate_wide(pn_builder *builder, const pn_node_spec *spec) {
   pn_op op = spec->result_count == 1 ? pn_region_op(spec->regions.at[0]) : PN_OP_COUNT;
   pn_type type = spec->types[0];
-  if (!pn_is_short_float(type.dtype) || (op != PN_OP_ADD && op != PN_OP_MULTIPLY)) return NULL;
+  if (!pn_is_narrow_float(type.dtype) || (op != PN_OP_ADD && op != PN_OP_MULTIPLY)) return NULL;
   pn_node_spec wide = *spec;
   wide.operands = pn_convert_all(builder, spec->operands, PN_F32);
   wide.types = &(pn_type){PN_F32, type.dims};

@@ -39,7 +39,7 @@ pn_values pn_privatise_scatter(const pn_sweep *sweep, const pn_node_spec *spec) 
   }
   pn_value *x = spec->operands.at[0], *indices = spec->operands.at[1],
            *updates = spec->operands.at[2];
-  pn_type wide = {pn_is_short_float(x->type.dtype) ? PN_F32 : x->type.dtype, x->type.dims};
+  pn_type wide = {pn_is_narrow_float(x->type.dtype) ? PN_F32 : x->type.dtype, x->type.dims};
   int rank = pn_rank(updates) - how.window_dims.count;
   int64_t count = pn_element_count(updates->type);
   // A power of two is the likeliest to divide the updates.

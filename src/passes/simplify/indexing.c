@@ -224,7 +224,7 @@ static bool sums_from_zero(const pn_value *value) {
 // would lose more by summing longer.
 pn_values pn_chain_scatters(const pn_sweep *sweep, const pn_node_spec *spec) {
   pn_arena *arena = sweep->builder->arena;
-  if (pn_is_short_float(spec->types[0].dtype)) return PN_NO_MATCH;
+  if (pn_is_narrow_float(spec->types[0].dtype)) return PN_NO_MATCH;
   PN_EACH (operand, sweep->node->operands) {
     if (sweep->uses[(*operand)->id] != 1) return PN_NO_MATCH;
   }

@@ -35,7 +35,7 @@ static pn_value *absorb_transposes(pn_builder *builder, const pn_node_spec *spec
 static pn_dtype working_dtype(pn_dtype operands, pn_dtype result) {
   if (pn_is_exact(result)) return result;
   pn_dtype wider = pn_dtypes[operands].bits > pn_dtypes[result].bits ? operands : result;
-  return pn_is_short_float(wider) ? PN_F32 : wider;
+  return pn_is_narrow_float(wider) ? PN_F32 : wider;
 }
 
 // With one term in each sum, a dot is an elementwise product, which fuses.

@@ -246,7 +246,7 @@ pn_values pn_reduce_rows_first(const pn_sweep *sweep, const pn_node_spec *spec) 
   if ((op != PN_OP_ADD && op != PN_OP_MAXIMUM && op != PN_OP_MINIMUM) || reduced.count < 2 ||
       reduced.at[reduced.count - 2] != last - 1 ||
       pn_min(pn_dim(x, last - 1), pn_dim(x, last)) < shortest_side ||
-      pn_is_short_float(x->type.dtype) || !reads_across(x, &budget)) {
+      pn_is_narrow_float(x->type.dtype) || !reads_across(x, &budget)) {
     return PN_NO_MATCH;
   }
   return pn_reduce(builder, PN_VALUES(pn_reduce_with(builder, op, x, PN_INTS(last))),
