@@ -1,62 +1,5 @@
 #include "ir/shapes.h"
 
-#include "base/numbers.h"
-
-pn_ints pn_ints_filled(pn_arena *arena, int count, int64_t value) {
-  int64_t *filled = PN_NEW_ARRAY(arena, int64_t, count);
-  for (int i = 0; i < count; i++) filled[i] = value;
-  return (pn_ints){filled, count};
-}
-
-pn_ints pn_ints_range(pn_arena *arena, int64_t start, int64_t end) {
-  int count = (int)pn_max(end - start, 0);
-  int64_t *range = PN_NEW_ARRAY(arena, int64_t, count);
-  for (int i = 0; i < count; i++) range[i] = start + i;
-  return (pn_ints){range, count};
-}
-
-pn_ints pn_ints_joined(pn_arena *arena, pn_ints first, pn_ints second) {
-  int64_t *joined = PN_NEW_ARRAY(arena, int64_t, first.count + second.count);
-  int count = 0;
-  PN_EACH (value, first) joined[count++] = *value;
-  PN_EACH (value, second) joined[count++] = *value;
-  return (pn_ints){joined, count};
-}
-
-pn_ints pn_ints_inverse(pn_arena *arena, pn_ints permutation) {
-  int64_t *inverse = PN_NEW_ARRAY(arena, int64_t, permutation.count);
-  for (int i = 0; i < permutation.count; i++) inverse[permutation.at[i]] = i;
-  return (pn_ints){inverse, permutation.count};
-}
-
-pn_ints pn_ints_picked(pn_arena *arena, pn_ints ints, pn_ints positions) {
-  int64_t *picked = PN_NEW_ARRAY(arena, int64_t, positions.count);
-  for (int i = 0; i < positions.count; i++) picked[i] = ints.at[positions.at[i]];
-  return (pn_ints){picked, positions.count};
-}
-
-pn_ints pn_ints_without(pn_arena *arena, pn_ints ints, uint64_t position_mask) {
-  int64_t *kept = PN_NEW_ARRAY(arena, int64_t, ints.count);
-  int count = 0;
-  for (int i = 0; i < ints.count; i++) {
-    if (!pn_has_bit(position_mask, i)) kept[count++] = ints.at[i];
-  }
-  return (pn_ints){kept, count};
-}
-
-pn_ints pn_ints_replaced(pn_arena *arena, pn_ints ints, int64_t position, int64_t value) {
-  int64_t *copy = PN_COPY_ARRAY(arena, int64_t, ints.at, ints.count);
-  copy[position] = value;
-  return (pn_ints){copy, ints.count};
-}
-
-bool pn_ints_all(pn_ints ints, int64_t value) {
-  PN_EACH (entry, ints) {
-    if (*entry != value) return false;
-  }
-  return true;
-}
-
 pn_dtype pn_elementwise_dtype(pn_op op, pn_dtype dtype) {
   switch (op) {
   case PN_OP_IS_FINITE:
@@ -107,7 +50,6 @@ pn_factor pn_factor_of(pn_arena *arena, pn_values operands, const pn_dot *how, i
                       .contracting = side ? how->rhs_contracting : how->lhs_contracting};
   uint64_t bound = pn_ints_mask(factor.batch) | pn_ints_mask(factor.contracting);
   factor.free = pn_ints_without(arena, pn_ints_range(arena, 0, pn_rank(factor.value)), bound);
-
   return factor;
 }
 

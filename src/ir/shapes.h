@@ -1,17 +1,7 @@
 // Result types, shared by the builder and the verifier. The attributes must suit the operands.
 #pragma once
 
-#include "ir/ir.h"
-
-// Lists of sizes and dimensions.
-pn_ints pn_ints_filled(pn_arena *arena, int count, int64_t value);
-pn_ints pn_ints_range(pn_arena *arena, int64_t start, int64_t end);
-pn_ints pn_ints_joined(pn_arena *arena, pn_ints first, pn_ints second);
-pn_ints pn_ints_inverse(pn_arena *arena, pn_ints permutation);
-pn_ints pn_ints_picked(pn_arena *arena, pn_ints ints, pn_ints positions);
-pn_ints pn_ints_without(pn_arena *arena, pn_ints ints, uint64_t position_mask);
-pn_ints pn_ints_replaced(pn_arena *arena, pn_ints ints, int64_t position, int64_t value);
-bool pn_ints_all(pn_ints ints, int64_t value);
+#include "ir/lists.h"
 
 // What an elementwise op other than convert and bitcast makes of operands of type `dtype`.
 pn_dtype pn_elementwise_dtype(pn_op op, pn_dtype dtype);
@@ -30,7 +20,6 @@ pn_ints pn_dot_dims(pn_arena *arena, pn_ints lhs, pn_ints rhs, const pn_dot *how
 typedef struct {
   pn_value *value;
   pn_ints batch, contracting, free;
-
 } pn_factor;
 
 pn_factor pn_factor_of(pn_arena *arena, pn_values operands, const pn_dot *how, int side);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "passes/lists.h"
+#include "ir/lists.h"
 
 typedef __int128 pn_int128; // Holds any integer or boolean element.
 

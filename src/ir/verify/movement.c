@@ -1,5 +1,5 @@
 // The constraints of ops that move elements: reindexing, padding, slicing, gather and scatter.
-#include "ir/constraints.h"
+#include "ir/verify/constraints.h"
 
 static void check_broadcast(pn_check check) {
   pn_ints from = pn_operand_type(check, 0).dims, to = pn_result_type(check, 0).dims;

@@ -1,5 +1,5 @@
 // The constraints of ops that combine many elements: reductions, sorts, products and transforms.
-#include "ir/constraints.h"
+#include "ir/verify/constraints.h"
 
 static const pn_type predicate = {.dtype = PN_PRED};
 

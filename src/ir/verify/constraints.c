@@ -1,4 +1,4 @@
-#include "ir/constraints.h"
+#include "ir/verify/constraints.h"
 
 #include <inttypes.h>
 

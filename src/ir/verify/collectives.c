@@ -1,7 +1,8 @@
 // The constraints of collectives. The number of devices is the module's, so whether the groups
 // suit it is checked with the executable.
 #include "ir/collectives.h"
-#include "ir/constraints.h"
+
+#include "ir/verify/constraints.h"
 
 // The fewest devices that the groups could be of.
 static int64_t least_devices(const pn_device_groups *groups) {

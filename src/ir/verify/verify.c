@@ -1,6 +1,6 @@
 // The structure of graphs, and the constraints of elementwise ops and control flow.
 #include "base/hash.h"
-#include "ir/constraints.h"
+#include "ir/verify/constraints.h"
 
 static const pn_type token = {.dtype = PN_TOKEN}, index_type = {.dtype = PN_S32};
 
