@@ -9,6 +9,7 @@ from pinion import library
 
 BACKEND = library.backend_of(jax.devices()[0].client)
 ON_GPU = BACKEND == "cuda"
+ON_HOST = BACKEND == "host"
 
 
 def eventually(condition):

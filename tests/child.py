@@ -7,6 +7,7 @@ import textwrap
 
 from pinion import library
 
+COMMAND = library.PATH.with_name("pinion")
 PRELUDE = "import jax, jax.numpy as jnp, numpy as np\n"
 
 
@@ -23,13 +24,17 @@ def run(*command, **options):
     return finish(*command, **options).stdout
 
 
+def library_path(first=None):
+    """An LD_LIBRARY_PATH: the folder `first`, and then where JAX would find vendor libraries."""
+    folders = [first, *library.wheel_folders(), os.environ.get("LD_LIBRARY_PATH")]
+    return ":".join(str(folder) for folder in folders if folder)
+
+
 def pinion(line, status=0, libraries=None, **options):
-    """Looks for vendor libraries in the folder `libraries`, and then where JAX would."""
-    folders = [libraries, *library.wheel_folders(), os.environ.get("LD_LIBRARY_PATH")]
-    path = ":".join(str(folder) for folder in folders if folder)
-    program = library.PATH.with_name("pinion")
+    """Runs the command, which looks for vendor libraries in the folder `libraries` first."""
+    path = library_path(libraries)
     return finish(
-        program, *line.split(), status=status, timeout=120, LD_LIBRARY_PATH=path, **options
+        COMMAND, *line.split(), status=status, timeout=120, LD_LIBRARY_PATH=path, **options
     )
 
 

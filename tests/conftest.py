@@ -7,28 +7,33 @@ import atexit
 import os
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
+
+from checkout import ROOT
 
 _cache = tempfile.mkdtemp(prefix="pinion-test-cache-")
 atexit.register(shutil.rmtree, _cache, ignore_errors=True)
 
 os.environ["JAX_PLATFORMS"] = "pinion,cpu"
 os.environ["PINION_CACHE_DIR"] = _cache
-os.environ["PYTHONPATH"] = str(Path(__file__).parents[1] / "python")
+os.environ["PYTHONPATH"] = str(ROOT / "python")
 
 
 @pytest.fixture
 def plan_of(tmp_path, monkeypatch):
-    """The text of a function's plan."""
+    """The text of a function's plan: for the chip that is named, or else for the device."""
     import jax  # It reads the variables above when it is first imported.
 
-    def plan(function, *args):
-        lowered = jax.jit(function).lower(*args)
+    import pinion
+
+    def plan(function, *args, chip=None):
         with monkeypatch.context() as patch:
             patch.setenv("PINION_DUMP", str(tmp_path))
-            lowered.compile()
+            if chip:
+                pinion.explain(function, *args, device=chip)
+            else:
+                jax.jit(function).lower(*args).compile()
         return max(tmp_path.glob("*/3-plan.txt")).read_text()
 
     return plan

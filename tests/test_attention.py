@@ -8,15 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from numeric import assert_close, normal, on_host, run
+from backend import ON_HOST
+from numeric import assert_close, normal, run, whole_numbers
 
 BF16, F16, F32 = jnp.bfloat16, np.float16, np.float32
 
 
-@pytest.fixture(autouse=True)
-def matrix_units():
-    if on_host():
-        pytest.skip("only matrix units run attention kernels")
+pytestmark = pytest.mark.skipif(ON_HOST, reason="only matrix units run attention kernels")
 
 
 def attend(q, k, v, score=lambda s: s, softmax=jax.nn.softmax):
@@ -55,14 +53,13 @@ def widen(x):
 
 
 @pytest.fixture
-def check(tmp_path, monkeypatch):
-    """Compares with XLA:CPU in float64, and counts the attention kernels."""
+def check(plan_of):
+    """Compares with XLA:CPU in float64, and counts the attention kernels of an H100's plan."""
 
     def compare(function, *arguments, kernels, ulps=3, planned=""):
-        with monkeypatch.context() as patch:
-            patch.setenv("PINION_DUMP", str(tmp_path))
-            actual = run(lambda *a: function(*a), *arguments)
-        plan = max(tmp_path.glob("*/3-plan.txt")).read_text()
+        actual = run(function, *arguments)
+        with jax.enable_x64():
+            plan = plan_of(function, *arguments, chip="h100")
         expected = run(function, *map(widen, arguments), platform="cpu")
         dtype = BF16 if arguments[0].dtype == BF16 else F16  # TF32 has the digits of f16.
         for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
@@ -298,9 +295,7 @@ def test_padded_keys(check):
     check(with_gradients(function), *inputs(keys=300, width=64), np.int32([37, 256]), kernels=3)
 
 
-def whole_numbers(*shape, dtype=F32):
-    """Every product is exact, and ties are common."""
-    return np.random.default_rng(shape).integers(-2, 3, shape).astype(dtype)
+tied_numbers = partial(whole_numbers, largest=2)  # Among their products, ties are common.
 
 
 def nearest(x, centres):
@@ -324,7 +319,7 @@ PAIRWISE = {
 
 @pytest.mark.parametrize("form", PAIRWISE)
 def test_other_reductions_of_a_product(check, form):
-    x, y = whole_numbers(4100, 24), whole_numbers(1001, 24)
+    x, y = tied_numbers((4100, 24)), tied_numbers((1001, 24))
     x[7, 3] = np.nan if form == "nearest" else 0
     actual = check(PAIRWISE[form], x, y, kernels=1)
     for ours, theirs in zip(
@@ -334,7 +329,7 @@ def test_other_reductions_of_a_product(check, form):
 
 
 def test_without_a_softmax_every_op_rounds(check):
-    x, y = 9 * whole_numbers(4100, 64, dtype=BF16), whole_numbers(1001, 64, dtype=BF16)
+    x, y = 9 * tied_numbers((4100, 64), BF16), tied_numbers((1001, 64), BF16)
     rounded = (widen(x) @ widen(y).T).astype(BF16) / BF16(3) + y[:, 0]
     out = check(lambda x, y: (x @ y.T / 3 + y[:, 0]).max(-1), x, y, kernels=1)
     np.testing.assert_array_equal(out, rounded.max(-1))
@@ -346,7 +341,11 @@ def test_a_product_with_another_use_is_not_computed_twice(check):
         return kept, (x @ y.T * kept).max(-1)
 
     check(
-        function, whole_numbers(4100, 24), whole_numbers(1001, 24), kernels=1, planned="1 products"
+        function,
+        tied_numbers((4100, 24)),
+        tied_numbers((1001, 24)),
+        kernels=1,
+        planned="1 products",
     )
 
 

@@ -7,7 +7,6 @@ each chip's planner made them, and the `hip` backend runs their text on the stan
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,8 +16,9 @@ import numpy as np
 import pytest
 from jax import lax
 
+from checkout import BUILD, write_profile
 from child import run
-from numeric import normal
+from numeric import normal, on_xla
 
 pytestmark = pytest.mark.once
 
@@ -71,8 +71,7 @@ def case(tmp_path_factory):
     folder, x = tmp_path_factory.mktemp("chips"), normal((96, 64), np.float32)
     (folder / "program.mlir").write_text(jax.jit(program).lower(x).as_text())
     np.save(folder / "x.npy", x)
-    with jax.default_device(jax.devices("cpu")[0]):
-        return folder / "program.mlir", folder / "x.npy", jax.jit(program)(x)
+    return folder / "program.mlir", folder / "x.npy", on_xla(program, x)
 
 
 def check_run(case, folder, **variables):
@@ -113,10 +112,9 @@ def test_hiprtc_takes_every_kernel(case, tmp_path, chip):
 
 @needs_rocm
 def test_a_chip_that_hiprtc_does_not_know(case, tmp_path):
-    profile = Path(__file__).parents[1] / "src/target/profiles/mi300x.toml"
-    (tmp_path / "new.toml").write_text(profile.read_text().replace("gfx942", "gfx999"))
+    profile = write_profile(tmp_path / "new.toml", "mi300x", architecture="gfx999")
     with pytest.raises(AssertionError, match="ROCm cannot compile for gfx999"):
-        compiled_text(case, tmp_path / "new.toml", tmp_path)
+        compiled_text(case, profile, tmp_path)
 
 
 @pytest.mark.parametrize("chip", [*AMD, "t4"])
@@ -140,7 +138,7 @@ def stand_in(tmp_path_factory):
     library.parent.mkdir()
     options = ["-std=c++17", "-O1", "-w", "-march=native", "-U_FORTIFY_SOURCE", "-shared", "-fPIC"]
     options += ["-D__HIP_PLATFORM_AMD__", f'-DFOLDER="{STAND_IN}"', f"-I{ROCM}/include"]
-    subprocess.run(["clang++", *options, *STAND_IN.glob("*.cc"), "-o", library], check=True)
+    run("clang++", *options, *STAND_IN.glob("*.cc"), "-o", library)
     for name in ("hiprtc.so.6", "amd_comgr.so.2", "rocblas.so.4", "MIOpen.so.1"):
         library.with_name(f"lib{name}").symlink_to(library)
     return library.parents[1]
@@ -156,7 +154,7 @@ def test_the_hip_backend_on_a_stand_in(case, stand_in, tmp_path, architecture):
 )
 def test_the_c_tests_on_a_stand_in(stand_in, command):
     name, *arguments = command.split()
-    test = STAND_IN.parents[1] / "build" / name
+    test = BUILD / name
     if not test.exists():
         pytest.skip("needs the C tests")
     run(

@@ -1,10 +1,9 @@
-"""The `pinion` command, and device profiles."""
+"""`python -m pinion`: `explain`, `calibrate` and the help. test_run.py has the other commands."""
 
 import functools
 import json
 import sys
 import tomllib
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,10 @@ import pytest
 
 import child
 import pinion
+from checkout import PROFILES, write_profile
 
 pytestmark = pytest.mark.once
 
-PROFILES = Path(__file__).parents[1] / "src/target/profiles"
-H100 = (PROFILES / "h100.toml").read_text()
 PROGRAM = """func.func @main(%x: tensor<4096xf32>) -> tensor<4096xf32> {
   %y = stablehlo.tanh %x : tensor<4096xf32>
   return %y : tensor<4096xf32>
@@ -29,11 +27,6 @@ BIG = jax.ShapeDtypeStruct((1 << 28,), "float32")
 def command(tmp_path):
     (tmp_path / "tanh.mlir").write_text(PROGRAM)
     return functools.partial(child.finish, sys.executable, "-m", "pinion", cwd=tmp_path)
-
-
-def changed(profile, **values):
-    entries = tomllib.loads(profile) | values
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in entries.items())
 
 
 def test_the_formats_agree_with_python(command, tmp_path):
@@ -92,8 +85,8 @@ def test_errors(command, words, status, message):
 
 
 def test_calibration_writes_a_profile_that_loads(command, tmp_path):
-    small = changed(H100, cache_bytes=1 << 16, matrix_flops=1e8, measured=False)
-    (tmp_path / "small.toml").write_text(small)
+    rates = {"cache_bytes": 1 << 16, "matrix_flops": 1e8, "measured": False}
+    small = write_profile(tmp_path / "small.toml", "h100", **rates).read_text()
     done = command("calibrate", "--device=small.toml", "--output=new.toml", PINION_BACKEND="sim")
     assert "[6/6]" in done.stderr
     before, after = tomllib.loads(small), tomllib.loads((tmp_path / "new.toml").read_text())
@@ -103,56 +96,3 @@ def test_calibration_writes_a_profile_that_loads(command, tmp_path):
     }
     report = pinion.explain(jnp.negative, BIG, device=tmp_path / "new.toml")
     assert report.seconds > (1 << 31) / after["memory_bandwidth"] * 0.9
-
-
-@pytest.mark.parametrize(
-    "rewrite",
-    [
-        lambda text: changed(text),
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace(" = ", "\t=").replace('"', "'").replace("\n", " # Note\n\n  "),
-        str.rstrip,
-    ],
-)
-def test_a_profile_reads_the_same_however_it_was_saved(tmp_path, rewrite):
-    (tmp_path / "copy.toml").write_bytes(rewrite(H100).encode())
-    copy = pinion.explain(jnp.tanh, BIG, device=tmp_path / "copy.toml")
-    assert copy.data == pinion.explain(jnp.tanh, BIG).data
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("format = 1", "format = 2", ":1:10: this Pinion reads format 1, not 2"),
-        ("format = 1\n", "", ":1:1: a profile starts with 'format = 1'"),
-        ('"h100"', "h100", ":2:8: name must be text in quotes"),
-        ("true", "yes", ":4:12: measured must be true or false"),
-        ("processors = 132", "procesors = 132", ":6:1: unknown key 'procesors'"),
-        ("processors = 132", "processors: 132", ":6:1: unknown key 'processors:'"),
-        ("= 132", "= 0", ":6:14: processors must be a whole number from 1 to 10000, not '0'"),
-        ("= 132", "= 1,32", ":6:14: processors must be a whole number"),
-        ("= 132", "= 132 SMs", ":6:18: expected the end of the line"),
-        ("= 132", "= 132\nprocessors = 1", ":7:1: processors is given twice"),
-        ("processors = 132", "", "processors is missing"),
-        ("wave_size = 32", "wave_size = 48", ":7:13: wave_size must be 32 or 64"),
-    ],
-)
-def test_a_bad_profile_is_refused_with_its_place(tmp_path, old, new, message):
-    (tmp_path / "bad.toml").write_text(changed(H100).replace(old, new))
-    with pytest.raises(ValueError, match=message):
-        pinion.explain(jnp.tanh, BIG, device=tmp_path / "bad.toml")
-
-
-def test_times_on_an_a6000_are_those_that_xla_expects(tmp_path):
-    """XLA's tests of its own model give these figures for ten million floats."""
-    a6000 = {"processors": 84, "cache_bytes": 6 << 20, "memory_bandwidth": 0.9 * 768e9}
-    profile = tmp_path / "a6000.toml"
-    profile.write_text(changed((PROFILES / "rtx4090.toml").read_text(), clock_hz=1.41e9, **a6000))
-
-    x = jax.ShapeDtypeStruct((10**7,), "float32")
-
-    def microseconds(function, *args):
-        return 1e6 * pinion.explain(function, *args, device=str(profile)).seconds
-
-    assert microseconds(lambda: jnp.zeros(x.shape)) == pytest.approx(53, abs=10)
-    assert microseconds(jnp.add, x, x) == pytest.approx(175, abs=30)

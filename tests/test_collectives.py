@@ -7,20 +7,17 @@ import numpy as np
 import pytest
 from jax import lax
 
+import sharded
+
 SHAPE = (2, 4)
 AXES = ["a", "b", ("a", "b"), ("b", "a")]
 
 
 def per_device(devices, function, *arrays):
     """Runs `function` on a 2x4 mesh. Arguments and results lead with the mesh's dimensions."""
-    mesh, spec = jax.sharding.Mesh(np.reshape(devices, SHAPE), ("a", "b")), jax.P("a", "b")
-
-    def local(*blocks):
-        return jax.tree.map(lambda y: y[None, None], function(*(x[0, 0] for x in blocks)))
-
-    mapped = jax.shard_map(local, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
-    placed = jax.device_put(arrays, jax.NamedSharding(mesh, spec))
-    return jax.tree.map(np.asarray, jax.jit(mapped)(*placed))
+    mesh = jax.sharding.Mesh(np.reshape(devices, SHAPE), ("a", "b"))
+    placed = jax.device_put(arrays, jax.NamedSharding(mesh, jax.P("a", "b")))
+    return jax.tree.map(np.asarray, sharded.per_device(function, mesh)(*placed))
 
 
 def groups_of(axes):

@@ -7,17 +7,17 @@ import jax
 import numpy as np
 import pytest
 
+from backend import BACKEND
 from child import run_jax
-from tests.cluster.launch import launch
-from tests.sharded import transformer
+from cluster.launch import launch
+from sharded import transformer
 
 pytestmark = pytest.mark.once
 
 TIMEOUT = 4
+WITH_NCCL = BACKEND in ("cuda", "hip")
 
-
-def on_gpu():
-    return jax.devices()[0].client.platform_version.endswith(("(cuda)", "(hip)"))
+needs_nccl = pytest.mark.skipif(not WITH_NCCL, reason="needs a GPU")
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def expected():
 
 
 def test_two_processes(tmp_path, expected):
-    each = 1 if on_gpu() else 2
+    each = 1 if WITH_NCCL else 2
     np.savez(tmp_path / "expected.npz", *expected)
     scenes = ["topology", "collectives", "ragged", "transfers", "train", "raise_in_one"]
     for process, report in enumerate(launch(tmp_path, [each] * 2, scenes)):
@@ -53,15 +53,14 @@ def test_four_processes_wait_for_a_slow_one_and_not_for_a_dead_one(tmp_path, exp
     assert [report["train"] < 1e-3 and report["slow"] for report in reports] == [True] * 4
     assert reports.pop()["status"] == -signal.SIGKILL
     for report in reports:
-        assert "process 3 is dead" in report["kill"]["message"] or on_gpu()
+        assert "process 3 is dead" in report["kill"]["message"] or WITH_NCCL
         assert report["kill"]["message"]
         assert report["kill"]["next"]
         assert report["kill"]["seconds"] < 2 * TIMEOUT  # The rest is for a busy machine.
 
 
+@needs_nccl
 def test_graphs_replay_the_calls_of_nccl_and_are_recorded_together(tmp_path):
-    if not on_gpu():
-        pytest.skip("needs a GPU")
     reports = launch(tmp_path, [1, 1], ["repeat"], NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="COLL")
     assert [(report["status"], report["repeat"]) for report in reports] == [(0, True)] * 2
     for log in ("0.log", "1.log"):
@@ -75,9 +74,8 @@ def test_a_process_may_die_before_its_first_message(tmp_path):
     assert "process 1 is dead" in first["kill"]["message"]
 
 
+@needs_nccl
 def test_a_death_ends_a_loop_of_graphs(tmp_path):
-    if not on_gpu():
-        pytest.skip("needs a GPU")
     first, _ = launch(tmp_path, [1, 1], ["kill_in_a_loop"], PINION_PEER_TIMEOUT=str(TIMEOUT))
     assert first["kill_in_a_loop"]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_library_abi import CUDA, asserted, cc, declared, includes, passed_alike
+from abi import CUDA, declared, includes, passed_alike, same_struct, verify
 
 pytestmark = [
     pytest.mark.once,
@@ -50,22 +50,19 @@ STRUCTS = [
 
 
 def test_functions():
-    prelude = PRELUDE + "#define ENTRY(field, symbol, result, p) DECLARE(symbol, p)\n"
-    symbols = declared(prelude, CUDA, "PN_CUDA_SYMBOLS(ENTRY) PN_GPU_SYMBOLS(ENTRY, PN_CUDA_NAME)")
-    cc(prelude + passed_alike(prelude, CUDA, symbols), CUDA, "-fsyntax-only")
+    symbols = declared(PRELUDE, CUDA, "PN_CUDA_SYMBOLS(PLAIN) PN_GPU_SYMBOLS(PLAIN, PN_CUDA_NAME)")
+    verify(PRELUDE + passed_alike(PRELUDE, CUDA, symbols), CUDA)
 
 
 def test_constants():
-    same = "#define SAME(prefix, name, value) _Static_assert(prefix##name == value, #name);\n"
-    same += "#define SHARED(name, cuda, hip, value) _Static_assert(cuda == value, #cuda);\n"
-    cc(PRELUDE + same + "PN_CUDA_CONSTANTS(SAME) PN_GPU_CONSTANTS(SHARED)\n", CUDA, "-fsyntax-only")
-
-
-def same_struct(ours, theirs, members):
-    equalities = [f"offsetof({ours}, {a}) == offsetof({theirs}, {b})" for a, b in members.items()]
-    return asserted([f"sizeof({ours}) == sizeof({theirs})", *equalities])
+    checks = """
+        #define OWN(prefix, name, value) SAME(prefix##name, value)
+        #define SHARED(name, cuda, hip, value) SAME(cuda, value)
+        PN_CUDA_CONSTANTS(OWN) PN_GPU_CONSTANTS(SHARED)
+        """
+    verify(PRELUDE + checks, CUDA)
 
 
 @pytest.mark.parametrize(("ours", "theirs", "members"), STRUCTS)
 def test_struct(ours, theirs, members):
-    cc(PRELUDE + same_struct(ours, theirs, members), CUDA, "-fsyntax-only")
+    verify(PRELUDE + same_struct(ours, theirs, members), CUDA)

@@ -6,16 +6,14 @@ import re
 import shlex
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
+from checkout import BUILD, ROOT
 from child import run
 
 pytestmark = pytest.mark.once
 
-ROOT = Path(__file__).parents[1]
-BUILD = ROOT / os.environ.get("BUILD", "build")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 SETTLED = " 0.0 25.0 50.0 75.0 100.0"
 

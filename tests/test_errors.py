@@ -24,9 +24,9 @@ def test_an_unsupported_op_is_named_with_its_source_line():
     def function(x):
         return jax.ffi.ffi_call("no_such_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
 
-    with pytest.raises(JaxRuntimeError, match="no_such_kernel") as raised:
+    line = function.__code__.co_firstlineno + 1
+    with pytest.raises(JaxRuntimeError, match=rf"test_errors\.py:{line}\b.*no_such_kernel"):
         jax.jit(function)(X)
-    assert f"test_errors.py:{function.__code__.co_firstlineno + 1}" in str(raised.value)
 
 
 def test_a_corrupt_stored_program_is_refused():
@@ -59,7 +59,9 @@ def test_a_library_that_cannot_be_loaded_is_named(tmp_path):
 
 
 def test_running_out_of_memory_names_the_size():
-    with pytest.raises(JaxRuntimeError, match=r"RESOURCE_EXHAUSTED.*out of .*memory"):
+    with pytest.raises(
+        JaxRuntimeError, match=f"RESOURCE_EXHAUSTED.*out of .*memory.* {16 << 40} bytes"
+    ):
         jax.jit(lambda x: jnp.broadcast_to(x, (1 << 20, 1 << 20, 4)))(X).block_until_ready()
 
 

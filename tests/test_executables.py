@@ -7,8 +7,8 @@ import pytest
 from jax.experimental import serialize_executable
 from numpy.testing import assert_allclose, assert_array_equal
 
+from backend import ON_HOST
 from child import run_jax
-from numeric import on_host
 
 X = np.linspace(-1, 1, 64 * 32, dtype=np.float32).reshape(64, 32)
 
@@ -71,7 +71,7 @@ def test_an_executable_for_another_chip_is_recompiled(tmp_path):
         loaded = client.deserialize_executable(file.read_bytes(), jax.devices()[:1], None)
         print(*loaded.execute([jax.device_put(np.arange(4))]))
     """
-    other = "sim" if on_host() else "host"
+    other = "sim" if ON_HOST else "host"
     run_jax(start + write, cwd=tmp_path, PINION_BACKEND=other)
     assert run_jax(start + read, cwd=tmp_path) == ["[0 1 4 9]"]
 
@@ -101,7 +101,8 @@ def test_a_large_program_comes_from_the_cache_whole(tmp_path):
     expected = ["True"]
     settings = {"PINION_CACHE_DIR": str(tmp_path), "PINION_BACKEND": "host"}
     assert run_jax(code, **settings) == expected
-    *kernels, whole = sorted(tmp_path.glob("kernels/*"), key=lambda file: file.stat().st_mtime)
+    # The whole holds the kernels, so its file is the largest.
+    *kernels, whole = sorted(tmp_path.glob("kernels/*"), key=lambda file: file.stat().st_size)
     assert kernels
     for file in kernels:
         file.unlink()

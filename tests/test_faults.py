@@ -5,15 +5,14 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
-import jax
 import pytest
 
 import child
+import ffi
+from backend import BACKEND, ON_GPU
 from child import run_jax
 
-ON_GPU = "cuda" in jax.devices()[0].client.platform_version
 SECONDS_TO_END = 20
 
 # Each way to wait for the results of `culprit`, and of a program that reads them.
@@ -37,9 +36,7 @@ WAITERS = """
 @pytest.mark.skipif(not ON_GPU, reason="runtime_test imitates this elsewhere")
 @pytest.mark.parametrize("ticks", [0, 10**9])
 def test_a_kernel_fault_reaches_every_waiter_and_names_the_program(ticks, tmp_path):
-    source, path = Path(__file__).with_name("ffi") / "null_store.cc", tmp_path / "null_store.so"
-    flags = ["-std=c++17", "-shared", "-fPIC", "-w", f"-I{jax.ffi.include_dir()}"]
-    child.run("c++", *flags, source, "-o", path)
+    path = ffi.build("null_store", tmp_path)
     code = f"""
     import ctypes
     handler = jax.ffi.pycapsule(ctypes.CDLL("{path}").null_store)
@@ -85,7 +82,7 @@ ENDLESS = {
 }
 
 
-@pytest.mark.skipif("sim" in jax.devices()[0].client.platform_version, reason="as on the host")
+@pytest.mark.skipif(BACKEND == "sim", reason="as on the host")
 @pytest.mark.parametrize("loop", ENDLESS)
 def test_ctrl_c_ends_a_wait_for_an_endless_loop(loop):
     result, wait = ENDLESS[loop]

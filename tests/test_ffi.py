@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,9 @@ from jax.interpreters import mlir
 from numpy.testing import assert_array_equal
 
 import child
+import ffi
 from backend import ON_GPU, eventually
+from numeric import on_xla
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 
@@ -42,21 +43,15 @@ def register(path, platform):
 @pytest.fixture(scope="module", autouse=True)
 def handlers(tmp_path_factory):
     """The library that Pinion's backend runs."""
-    source = Path(__file__).with_name("ffi") / "handlers.cc"
-    command = ["c++", "-std=c++17", "-shared", "-fPIC", "-w", "-fno-gnu-unique", source]
     for platform, flags in [("cpu", []), ("CUDA", ["-DON_GPU"])][: 1 + ON_GPU]:
-        path = tmp_path_factory.mktemp("ffi") / "handlers.so"
-        child.run(*command, *flags, f"-I{jax.ffi.include_dir()}", "-o", path)
-        library = register(path, platform)
+        library = register(ffi.build("handlers", tmp_path_factory.mktemp("ffi"), *flags), platform)
     return library
 
 
 def agrees_with_xla(function, *args):
     ours = jax.jit(function)(*args)
-    with jax.default_device(jax.devices("cpu")[0]):
-        theirs = jax.jit(function)(*args)
     assert all(x.device.platform == "pinion" for x in jax.tree.leaves(ours))
-    jax.tree.map(assert_array_equal, ours, theirs)
+    jax.tree.map(assert_array_equal, ours, on_xla(function, *args))
     return ours
 
 

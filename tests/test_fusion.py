@@ -8,27 +8,12 @@ import numpy as np
 import pytest
 from jax import lax
 
-from numeric import on_host
-
-
-def noise(*shape, seed=0, dtype=np.float32):
-    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+from numeric import assert_agree, noise, on_xla
 
 
 def check(function, *args, tolerance=1e-5, **jit_options):
-    with jax.default_device(jax.devices("cpu")[0]):
-        want = jax.tree.leaves(jax.jit(function)(*args))
-    got = jax.tree.leaves(jax.jit(function, **jit_options)(*jax.device_put(args)))
-    for actual, expected in zip(got, want, strict=True):
-        actual, expected = np.asarray(actual), np.asarray(expected)
-        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-        if expected.dtype.kind in "biu":
-            np.testing.assert_array_equal(actual, expected)
-        else:
-            scale = np.abs(expected.astype(np.float64)).max(initial=0)
-            np.testing.assert_allclose(
-                actual.astype(np.float64), expected.astype(np.float64), 0, tolerance * scale
-            )
+    actual = jax.jit(function, **jit_options)(*jax.device_put(args))
+    assert_agree(actual, on_xla(function, *args), tolerance=tolerance)
 
 
 def steps(plan):
@@ -167,14 +152,12 @@ def test_softmax_is_one_kernel(plan_of):
     assert steps(plan_of(jax.nn.softmax, noise(2048, 512))) == 1
 
 
-def test_a_loop_per_lane_is_one_kernel(plan_of):
-    if on_host():
-        pytest.skip("a CPU does better with vectors across the lanes")
-
+@pytest.mark.once
+def test_a_loop_per_lane_is_one_kernel_on_a_gpu(plan_of):
     def halve(x):
         return lax.while_loop(lambda x: x > 1, lambda x: x / 2, x)
 
-    assert steps(plan_of(jax.vmap(halve), noise(4096))) == 1
+    assert steps(plan_of(jax.vmap(halve), noise(4096), chip="h100")) == 1
 
 
 def test_an_update_in_a_loop_needs_no_copy(plan_of):
@@ -289,7 +272,7 @@ def test_large_odd_transposes(shape, order, dtype, plan_of):
         return (x + shift).transpose(order)
 
     args = (9 * noise(*shape)).astype(dtype), (9 * noise(shape[-1])).astype(dtype)
-    assert on_host() or "tiles of" in plan_of(function, *args)
+    assert "tiles of" in plan_of(function, *args, chip="h100")
     check(function, *args, tolerance=0)
 
 

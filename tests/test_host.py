@@ -12,22 +12,18 @@ import numpy as np
 import pytest
 from jax import lax
 
-from numeric import assert_close, normal, on_host, run
+from backend import ON_HOST
+from numeric import assert_close, normal, run, whole_numbers
+
+pytestmark = pytest.mark.skipif(not ON_HOST, reason="only the host has lanes")
 
 
 @pytest.fixture(autouse=True)
 def sources(tmp_path, monkeypatch):
     """The C of the kernels that the test has compiled, without their prelude."""
-    if not on_host():
-        pytest.skip("only the host has lanes")
     monkeypatch.setenv("PINION_INTERPRET_BELOW", "0")
     monkeypatch.setenv("PINION_DUMP", str(tmp_path))
     return lambda: "".join(f.read_text().rpartition("#endif")[2] for f in tmp_path.glob("*/*.c"))
-
-
-def whole(shape, dtype):
-    """Small whole numbers, which every type holds and sums exactly."""
-    return np.random.default_rng(shape).integers(-3, 4, shape).astype(dtype)
 
 
 MOVES = {
@@ -40,7 +36,7 @@ MOVES = {
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, jnp.bfloat16, np.int8, np.complex64])
 def test_runs_and_masks(dtype, sources):
-    arrays = [whole(shape, dtype) for shape in [(23, 45), (16, 328)]]
+    arrays = [whole_numbers(shape, dtype) for shape in [(23, 45), (16, 328)]]
     results = run(lambda xs: [{k: f(jnp, x) for k, f in MOVES.items()} for x in xs], arrays)
     for x, result in zip(arrays, results, strict=True):
         for name, move in MOVES.items():
@@ -56,7 +52,7 @@ def test_a_large_transpose_goes_in_tiles(plan_of):
 
 @pytest.mark.parametrize("shape", [(5, 3, 1003), (301, 37, 5), (2, 700, 260)])
 def test_every_lane_is_merged_once(shape):
-    x = whole(shape, np.float32)
+    x = whole_numbers(shape, np.float32)
     axes = [0, 1, 2, (0, 1), (1, 2), None]
     sums, firsts = run(lambda x: ([x.sum(a) for a in axes], [x.argmax(a) for a in range(3)]), x)
     for axis, total in zip(axes, sums, strict=True):
@@ -82,7 +78,10 @@ def test_lanes_leave_a_loop_at_different_times(sources):
 def test_threads_share_a_scatter_without_losing_updates(window):
     """Windows of one row let threads take columns. Windows that overlap along those do not."""
     starts = np.random.default_rng(0).integers(0, 4, (3000, 2), dtype=np.int32)
-    updates, expected = whole((3000, 256), np.float32), np.zeros((4, 255 + window), np.float32)
+    updates, expected = (
+        whole_numbers((3000, 256), np.float32),
+        np.zeros((4, 255 + window), np.float32),
+    )
     moved = (0, 1) if window > 1 else (0,)
     starts[:, 1] %= window
     for (row, column), update in zip(starts, updates, strict=True):
@@ -101,7 +100,7 @@ def test_no_load_crosses_into_the_next_page(dtype):
     page = mmap.PAGESIZE
     memory = mmap.mmap(-1, 2 * page)
     x = np.frombuffer(memory, dtype, 48 // np.dtype(dtype).itemsize, page - 48)
-    x[:] = whole(x.shape, dtype)
+    x[:] = whole_numbers(x.shape, dtype)
     protect = ctypes.CDLL(None).mprotect
     assert protect(ctypes.c_void_p(x.ctypes.data + 48), ctypes.c_size_t(page), 0) == 0
     in_place = jnp.from_dlpack(x, copy=False)
@@ -113,7 +112,7 @@ def test_no_load_crosses_into_the_next_page(dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.complex64])
 def test_cores_share_the_depth_of_a_small_product(dtype):
-    a, b = whole((2400, 40), dtype), whole((2400, 33), dtype)
+    a, b = whole_numbers((2400, 40), dtype), whole_numbers((2400, 33), dtype)
     wide = np.promote_types(dtype, np.float32)
     actual = run(lambda a, b: jnp.matmul(a.T, b, preferred_element_type=wide), a, b)
     np.testing.assert_array_equal(actual, a.astype(wide).T @ b.astype(wide))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from checkout import ROOT
 from child import run, run_jax
 
 pytestmark = [pytest.mark.once, pytest.mark.install]
 
-ROOT = Path(__file__).parents[1]
 OLDEST_JAX = "0.10.2"
 
 # Uses generated kernels, a vendor library, donation and a callback.

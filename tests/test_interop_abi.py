@@ -6,39 +6,24 @@ import re
 import jax
 import pytest
 
-from test_library_abi import CUDA, SOURCE, cc, declared, includes, passed_alike
+from abi import CUDA, SOURCE, declared, includes, macro_structs, passed_alike, same_fields, verify
 
 pytestmark = pytest.mark.once
 
-SAME = """
-#define SAME(a, b) _Static_assert((long)(a) == (long)(b), #a " differs from " #b);
-#define FIELD(ours, theirs, our_field, their_field) \\
-  SAME(offsetof(ours, our_field), offsetof(theirs, their_field)) \\
-  SAME(sizeof(((ours *)0)->our_field), sizeof(((theirs *)0)->their_field))
-"""
 
-
-def same_fields(header, macro, ours, theirs, after=None):
+def same_structs(header, macro, ours, theirs, after=None):
     """Checks the structs that `macro(name, upstream, fields)` declares, but for unused fields."""
     text = (SOURCE / header).read_text()
     if after:  # It has the macros.
         text = "".join(re.findall(r"#define(?:.*\\\n)*.*\n", (SOURCE / after).read_text())) + text
-    text = re.sub(r"#(include|pragma).*", "", text)
-    text = re.sub(rf"(#define {macro}\(.*?\)).*", r"\1 @name upstream __VA_ARGS__@", text)
-    structs = re.findall(r"@(\w+) (\w+) ([^@]*)@", cc(text, SOURCE, "-E", "-P"))
-    assert structs
-    checks = SAME
-    for name, upstream, body in structs:
-        plain = re.sub(r"\(\*(\w+)\)\([^;]*\)", r"\1", body)  # Function pointers.
-        for field in re.findall(r"\b(?!unused)(\w+) ?[,;]", plain):
-            checks += f"FIELD({ours}{name}, {theirs}{upstream}, {field}, {field})\n"
-    return checks
+    structs = macro_structs(text, macro)
+    return "".join(same_fields(ours + name, theirs + other, body) for name, other, body in structs)
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="its header lacks the newest calls")
 def test_ffi():
     source = includes("runtime/ffi/abi.h", "base/foreign_call.h", "xla/ffi/api/c_api.h")
-    source += same_fields("runtime/ffi/abi.h", "FFI_PLAIN", "ffi_", "XLA_FFI_")
+    source += same_structs("runtime/ffi/abi.h", "FFI_PLAIN", "ffi_", "XLA_FFI_")
     source += """
         #define TYPE(name, number) SAME(number, XLA_FFI_DataType_##name)
         #define SLOT(name) FIELD(ffi_api, XLA_FFI_Api, name, XLA_FFI_##name)
@@ -55,18 +40,17 @@ def test_ffi():
         source += f"SAME(FFI_{stage}, XLA_FFI_ExecutionStage_{stage})\n"
     for form in ("ARRAY", "DICTIONARY", "SCALAR", "STRING"):
         source += f"SAME(PN_FOREIGN_{form}, XLA_FFI_AttrType_{form})\n"
-    cc(source, jax.ffi.include_dir(), "-fsyntax-only")
+    verify(source, jax.ffi.include_dir())
 
 
 @pytest.mark.skipif(not (CUDA / "cupti.h").exists(), reason="needs NVIDIA's headers")
 def test_cupti_and_nvtx():
     prelude = includes("device/cuda/cupti.h", "cupti.h", "nvtx3/nvToolsExt.h")
-    entries = prelude + "#define ENTRY(field, symbol, result, p) DECLARE(symbol, p)\n"
-    symbols = declared(entries, CUDA, "PN_CUPTI_SYMBOLS(ENTRY) PN_NVTX_SYMBOLS(ENTRY)")
+    symbols = declared(prelude, CUDA, "PN_CUPTI_SYMBOLS(PLAIN) PN_NVTX_SYMBOLS(PLAIN)")
     source = prelude + passed_alike(prelude, CUDA, [s for s in symbols if s[1].strip() != "void"])
-    source += same_fields("device/cuda/cupti.h", "PN_CUPTI_STRUCT", "pn_cupti_", "CUpti_")
+    source += same_structs("device/cuda/cupti.h", "PN_CUPTI_STRUCT", "pn_cupti_", "CUpti_")
     source += "#define CONSTANT(name, value) SAME(CUPTI_##name, value)\n"
-    cc(source + "PN_CUPTI_CONSTANTS(CONSTANT)\n", CUDA, "-fsyntax-only")
+    verify(source + "PN_CUPTI_CONSTANTS(CONSTANT)\n", CUDA)
 
 
 @pytest.mark.skipif("PINION_PJRT_INCLUDE" not in os.environ, reason="set PINION_PJRT_INCLUDE")
@@ -77,8 +61,8 @@ def test_pjrt_extensions():
         "pjrt/executables/ffi.h", "pjrt/buffers/streams.h", "pjrt/profiler/profiler.h"
     )
     for header in ("pjrt/executables/ffi.h", "pjrt/buffers/streams.h"):
-        source += same_fields(header, "PJRT_PLAIN", "pjrt_", "PJRT_", after="pjrt/abi.h")
-    source += same_fields(
+        source += same_structs(header, "PJRT_PLAIN", "pjrt_", "PJRT_", after="pjrt/abi.h")
+    source += same_structs(
         "pjrt/profiler/profiler.h", "PROFILER_STRUCT", "profiler_", "PLUGIN_Profiler_"
     )
     for name in names.values():
@@ -90,4 +74,4 @@ def test_pjrt_extensions():
         SAME(sizeof(pjrt_profiler_api), PLUGIN_Profiler_Api_STRUCT_SIZE)
         SAME(sizeof(pjrt_profiler_extension), sizeof(PJRT_Profiler_Extension))
         """
-    cc(source, os.environ["PINION_PJRT_INCLUDE"], "-fsyntax-only")
+    verify(source, os.environ["PINION_PJRT_INCLUDE"])

@@ -10,9 +10,7 @@ from jax import lax
 from jax.experimental import pallas, sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+from numeric import noise
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +43,7 @@ def test_platform_dependent_picks_a_branch(platforms, chosen):
 
 
 def test_ragged_dot_multiplies_each_group_by_its_own_matrix():
-    rows, matrices, sizes = normal(9, 5), normal(3, 5, 4, seed=1), np.int32([2, 0, 7])
+    rows, matrices, sizes = noise(9, 5), noise(3, 5, 4, seed=1), np.int32([2, 0, 7])
     expected = np.einsum("rk,rkn->rn", rows, np.repeat(matrices, sizes, axis=0))
     assert_allclose(jax.jit(lax.ragged_dot)(rows, matrices, sizes), expected, atol=1e-5)
 
@@ -60,7 +58,7 @@ def test_a_value_kept_from_dead_code_removal_changes_nothing():
 
 
 def test_a_sparse_matrix_multiplies():
-    dense, vector = np.triu(normal(6, 7), 3), normal(7, seed=1)
+    dense, vector = np.triu(noise(6, 7), 3), noise(7, seed=1)
     product = jax.jit(lambda m, v: sparse.BCOO.fromdense(m, nse=12) @ v)(dense, vector)
     assert_allclose(product, dense @ vector, atol=1e-5)
 
@@ -69,13 +67,13 @@ def test_a_sparse_matrix_multiplies():
     "options",
     [
         {"is_causal": True, "local_window_size": (3, 0)},
-        {"bias": normal(1, 4, 8, 8, seed=3), "scale": 0.5, "return_residual": True},
+        {"bias": noise(1, 4, 8, 8, seed=3), "scale": 0.5, "return_residual": True},
         {"is_causal": True, "key_value_seq_lengths": np.int32([8, 5])},
     ],
     ids=["window", "residual", "padding"],
 )
 def test_cudnn_attention_and_its_gradient_agree_with_xla(options):
-    inputs = normal(2, 8, 4, 16), normal(2, 8, 2, 16, seed=1), normal(2, 8, 2, 16, seed=2)
+    inputs = noise(2, 8, 4, 16), noise(2, 8, 2, 16, seed=1), noise(2, 8, 2, 16, seed=2)
 
     def results(implementation, device):
         def loss(*qkv):

@@ -2,13 +2,13 @@
 
 import graphlib
 import re
-from pathlib import Path
 
 import pytest
 
+from checkout import ROOT
+
 pytestmark = pytest.mark.once
 
-ROOT = Path(__file__).parents[1]
 
 COMPILER = {
     "ir",
@@ -79,7 +79,8 @@ def test_a_folder_includes_only_what_it_may_use(folder):
     [(".", "buffers|ffi|programs"), ("buffers", "ffi|programs"), ("ffi", "programs")],
 )
 def test_the_runtime_is_layered(folder, later):
-    files = (ROOT / "src/runtime" / folder).glob("*.[ch]")
+    files = list((ROOT / "src/runtime" / folder).glob("*.[ch]"))
+    assert files
     assert [f.name for f in files if re.search(f'"runtime/({later})/', f.read_text())] == []
 
 

@@ -1,23 +1,19 @@
 """Programs at the stated limits compile, and those past them are refused at once."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 
-import pinion
+import child
 
 pytestmark = pytest.mark.once
 
-COMMAND = Path(pinion.__file__).with_name("pinion")
 T = "tensor<8xf32>"
 SMALL_STACK = [f"--stack={512 << 10}"]
 TIGHT = [*SMALL_STACK, f"--as={256 << 20}", "--cpu=5"]
 
 
-def explain(program, limits):
-    words = ["prlimit", *limits, COMMAND, "explain", "/dev/stdin", "--device", "h100"]
-    return subprocess.run(words, input=program, text=True, capture_output=True, check=False)
+def complaints(program, limits, status=0):
+    words = ["prlimit", *limits, child.COMMAND, "explain", "/dev/stdin", "--device", "h100"]
+    return child.finish(*words, stdin=program, status=status).stderr
 
 
 def function(body, result, kind=T, name="main"):
@@ -52,8 +48,7 @@ def calls(depth, fan_out):
 
 
 def test_a_chain_of_a_million_ops_needs_no_deep_stack():
-    done = explain(chain(1_000_000), SMALL_STACK)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert complaints(chain(1_000_000), SMALL_STACK) == ""
 
 
 @pytest.mark.parametrize(
@@ -62,8 +57,7 @@ def test_a_chain_of_a_million_ops_needs_no_deep_stack():
     ids=["rank", "regions", "calls"],
 )
 def test_a_program_at_a_limit_compiles(program):
-    done = explain(program, TIGHT)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert complaints(program, TIGHT) == ""
 
 
 PAST_LIMITS = {
@@ -79,6 +73,4 @@ PAST_LIMITS = {
 
 @pytest.mark.parametrize("message", PAST_LIMITS)
 def test_a_program_past_a_limit_is_refused_in_little_time_and_memory(message):
-    done = explain(PAST_LIMITS[message], TIGHT)
-    assert done.returncode == 1
-    assert message in done.stderr
+    assert message in complaints(PAST_LIMITS[message], TIGHT, status=1)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from jax import lax
 
+from numeric import on_xla
+
 # A thread's state, a block's, and one that only many blocks can hold.
 STATES = [(3,), (40, 50), (300, 700)]
 
@@ -103,9 +105,7 @@ def test_a_gradient_saves_no_stack_that_follows_from_another(reverse):
 
     xs = np.random.default_rng(0).normal(size=(20, 500)).astype(np.float32)
     compiled = jax.jit(jax.grad(total)).lower(xs).compile()
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = jax.jit(jax.grad(total))(xs)
-    np.testing.assert_allclose(compiled(xs), expected, rtol=1e-4, atol=1e-7)
+    np.testing.assert_allclose(compiled(xs), on_xla(jax.grad(total), xs), rtol=1e-4, atol=1e-7)
     assert compiled.memory_analysis().temp_size_in_bytes < 3 * xs.nbytes
 
 

@@ -9,7 +9,8 @@ import pytest
 from jax.ad_checkpoint import checkpoint_name
 from numpy.testing import assert_allclose, assert_array_equal
 
-from backend import BACKEND
+from backend import ON_HOST
+from numeric import on_xla
 
 LAYERS, BATCH, WIDTH = 6, 256, 128
 RNG = np.random.default_rng(0)
@@ -40,13 +41,12 @@ def gradient(policy, scanned):
 
 @pytest.mark.parametrize("scanned", [True, False])
 def test_offloaded_activations_leave_the_device(scanned):
-    with jax.default_device(jax.devices("cpu")[0]):
-        expected = gradient(SAVE, scanned)(X, WEIGHTS)
+    expected = on_xla(gradient(SAVE, scanned), X, WEIGHTS)
     offloading = gradient(OFFLOAD, scanned).lower(X, WEIGHTS).compile()
     for _ in range(2):
         assert_allclose(offloading(X, WEIGHTS), expected, atol=1e-4)
     sizes = offloading.memory_analysis()
-    if BACKEND != "host":
+    if not ON_HOST:
         assert sizes.host_temp_size_in_bytes >= (LAYERS - 2) * X.nbytes
         kept = gradient(SAVE, scanned).lower(X, WEIGHTS).compile().memory_analysis()
         assert sizes.temp_size_in_bytes <= kept.temp_size_in_bytes - LAYERS // 2 * X.nbytes

@@ -5,15 +5,15 @@ import shutil
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 import child
-from test_library_abi import cc, declared, includes, passed_alike
+from abi import declared, includes, passed_alike, preprocess, verify
+from checkout import ROOT, write_profile
 
 pytestmark = pytest.mark.once
 
-ROOT = Path(__file__).parents[1]
-PINION = ROOT / "python/pinion/pinion"
 HEADERS = Path("/usr/include")
 POCL = {"PINION_BACKEND": "opencl", "PINION_OPENCL_DEVICE": "portable computing"}
 
@@ -24,19 +24,17 @@ needs_pocl = pytest.mark.skipif(
 
 @pytest.mark.skipif(not (HEADERS / "CL/cl_ext.h").exists(), reason="needs opencl-c-headers")
 def test_declarations():
-    prelude = (
-        "#define CL_TARGET_OPENCL_VERSION 300\n"
-        + includes("device/opencl/api.h", "CL/cl_ext.h")
-        + "#define ENTRY(field, symbol, result, p) DECLARE(symbol, p)\n"
+    prelude = "#define CL_TARGET_OPENCL_VERSION 300\n" + includes(
+        "device/opencl/api.h", "CL/cl_ext.h"
     )
-    symbols = declared(prelude, HEADERS, "PN_CL_SYMBOLS(ENTRY) PN_CL_INTEL_SYMBOLS(ENTRY)")
+    symbols = declared(prelude, HEADERS, "PN_CL_SYMBOLS(PLAIN) PN_CL_INTEL_SYMBOLS(PLAIN)")
     # The comparison takes no nested parentheses, so callbacks become plain pointers.
-    theirs = cc(prelude, HEADERS, "-E", "-P")
+    theirs = preprocess(prelude, HEADERS)
     theirs = re.sub(r"void\s*\(\s*\*\s*(pfn_notify)\s*\)\s*\([^()]*\)", r"void *\1", theirs)
     checks = passed_alike(theirs, HEADERS, symbols)
-    checks += "#define SAME(name, value) _Static_assert(CL_##name == value, #name);\n"
-    checks += "PN_CL_CONSTANTS(SAME) PN_CL_ERRORS(SAME)\n"
-    cc(prelude + checks, HEADERS, "-fsyntax-only")
+    checks += "#define CONSTANT(name, value) SAME(CL_##name, value)\n"
+    checks += "PN_CL_CONSTANTS(CONSTANT) PN_CL_ERRORS(CONSTANT)\n"
+    verify(prelude + checks, HEADERS)
 
 
 def doctor(status=0, **variables):
@@ -114,22 +112,18 @@ except jax.errors.JaxRuntimeError as error:
 
 
 def test_the_least_device_needs_no_library(tmp_path):
-    profile = (ROOT / "src/target/profiles/max1100.toml").read_text()
     least = {
-        "architecture": '"opencl"',
+        "architecture": "opencl",
         "block_threads": 256,
         "block_shared_bytes": 29 << 10,
         "processor_shared_bytes": 32 << 10,
     }
-    for key, value in least.items():
-        profile = re.sub(rf"(?m)^{key} = .*", f"{key} = {value}", profile)
-    (tmp_path / "least.toml").write_text(profile)
     # The simulator has libraries, so their absence is read from the plans.
     refusal = child.run_jax(
         WITHOUT_LIBRARIES,
         cwd=ROOT / "tests",
         PINION_BACKEND="sim",
-        PINION_PROFILE=str(tmp_path / "least.toml"),
+        PINION_PROFILE=write_profile(tmp_path / "least.toml", "max1100", **least),
         PINION_ASSEMBLE="1",
         PINION_DUMP=str(tmp_path),
     )
@@ -141,15 +135,12 @@ def test_the_least_device_needs_no_library(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("ocloc"), reason="needs intel-opencl-icd")
 def test_intel_compiles_what_is_planned_for_its_gpu(tmp_path):
-    import jax
-
     def step(x, indices):
         return jax.nn.softmax(x @ x).at[indices].add(x)
 
     shapes = jax.ShapeDtypeStruct((512, 512), "float32"), jax.ShapeDtypeStruct((512,), "int32")
     (tmp_path / "step.mlir").write_text(jax.jit(step).lower(*shapes).as_text())
-    command = [PINION, "compile", "step.mlir", "--device=max1100", "-o", "step.pnx"]
-    child.run(*command, cwd=tmp_path, PINION_DUMP=".")
+    child.pinion("compile step.mlir --device=max1100 -o step.pnx", cwd=tmp_path, PINION_DUMP=".")
     sources = list(tmp_path.glob("*/*.cl"))
     for source in sources:
         options = ["-device", "pvc", "-options", "-cl-std=CL1.2"]

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 from jax.extend.backend import get_backend
 
-from numeric import on_host
+from backend import ON_HOST
 
 
 def draw(shape, dtype, spread=100):
@@ -32,7 +32,7 @@ def assert_same(actual, expected):
 def run(request):
     """On a GPU, a small program of one step gets a kernel for any size instead of its own."""
     if request.param == "alone":
-        if on_host():
+        if ON_HOST:
             pytest.skip("the host has one kernel for both")
         return lambda function, *args: jax.jit(function)(*args)
     return lambda function, *args: jax.jit(lambda y, *xs: (function(*xs), -y))(1, *args)[0]
@@ -225,7 +225,7 @@ def test_top_k_follows_the_total_order(dtype):
 
 @pytest.mark.parametrize("function", [jnp.cumsum, jnp.sort])
 def test_small_eager_ops_share_a_kernel(function, tmp_path, monkeypatch):
-    if on_host():
+    if ON_HOST:
         pytest.skip("the host interprets small programs")
     monkeypatch.setenv("PINION_DUMP", str(tmp_path))
     for shape in (7, 13), (100, 30), (257, 129):

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +12,10 @@ from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import pinion
+from benchmarks.model import collectives as published
+from checkout import write_profile
 from child import run
 from sharded import random_collectives
-
-ROOT = Path(__file__).parents[1]
-H100 = (ROOT / "src/target/profiles/h100.toml").read_text()
 
 
 def program(function, *shapes, mesh=(8,)):
@@ -77,8 +75,7 @@ def test_a_collective_that_all_work_needs_is_exposed():
 @pytest.mark.once
 def test_weights_are_fetched_ahead_as_far_as_memory_allows(tmp_path):
     def within(memory):
-        profile = tmp_path / "card.toml"
-        profile.write_text(H100.replace("85_899_345_920", str(int(memory))))
+        profile = write_profile(tmp_path / "card.toml", "h100", memory_bytes=int(memory))
         return explain(layers, *LAYERS, device=profile)
 
     weight = 4096 * 4096 * 4
@@ -97,9 +94,8 @@ def test_a_plan_that_overlap_makes_too_large_is_made_again(tmp_path):
 
     shapes = (2**30,), *LAYERS
     roomy = explain(with_ballast, *shapes)
-    profile = tmp_path / "card.toml"
     limit = roomy.peak_bytes - 2**20
-    profile.write_text(H100.replace("85_899_345_920", str(int(limit / 0.9))))
+    profile = write_profile(tmp_path / "card.toml", "h100", memory_bytes=int(limit / 0.9))
     tight = explain(with_ballast, *shapes, device=profile)
     assert tight.peak_bytes <= limit
     assert tight.exposed_seconds > roomy.exposed_seconds
@@ -151,7 +147,7 @@ def test_a_bad_topology_is_refused(topology, message):
 @pytest.mark.once
 def test_the_command_takes_a_topology_and_a_profile_its_links(tmp_path):
     (tmp_path / "sum.mlir").write_bytes(pinion.report.lower(*program(total, (2**26,)))[0])
-    (tmp_path / "slow.toml").write_text(H100 + "network_bandwidth = 1e9\n")
+    write_profile(tmp_path / "slow.toml", "h100", network_bandwidth=1e9)
     command = sys.executable, "-m", "pinion", "explain", "sum.mlir"
     options = "--device", "slow.toml", "--topology", "8x1"
     report = json.loads(run(*command, *options, "--json", cwd=tmp_path))
@@ -161,10 +157,7 @@ def test_the_command_takes_a_topology_and_a_profile_its_links(tmp_path):
 
 
 @pytest.mark.once
-def test_the_model_is_close_to_published_measurements(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
-    from benchmarks.model import collectives as published
-
+def test_the_model_is_close_to_published_measurements():
     errors = [pair for each in published.HELD_OUT for pair in published.errors(each)]
     assert np.median([abs(error) for size, error in errors if size >= 2**24]) < 0.2
 

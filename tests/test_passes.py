@@ -9,28 +9,16 @@ import pytest
 from jax import lax
 from numpy.testing import assert_allclose, assert_array_equal
 
+from numeric import assert_agree, noise, on_xla
+
 
 def run(function, *arguments):
     return jax.tree.map(np.asarray, jax.jit(function)(*arguments))
 
 
 def check(function, *arguments, tolerance=0.0):
-    """Floats agree to `tolerance`, relative to the largest; everything else exactly."""
     with jax.default_matmul_precision("highest"):
-        actual = run(function, *arguments)
-        expected = jax.jit(function)(*jax.device_put(arguments, jax.devices("cpu")[0]))
-    for got, wanted in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        if tolerance and jnp.issubdtype(got.dtype, jnp.floating):
-            reference = np.asarray(wanted, np.float64)
-            scale = np.abs(reference[np.isfinite(reference)]).max(initial=0)
-            assert_allclose(got.astype(np.float64), reference, rtol=0, atol=tolerance * scale)
-        else:
-            assert_array_equal(got, wanted)
-
-
-def normal(*shape, seed=0, dtype=np.float32):
-    return np.random.default_rng([seed, *shape]).normal(size=shape).astype(dtype)
+        assert_agree(run(function, *arguments), on_xla(function, *arguments), tolerance=tolerance)
 
 
 def test_float_identities_keep_signed_zeros_and_rounding():
@@ -120,7 +108,7 @@ def test_single_indices_clamp_or_drop(index):
         fresh = (x * 2).at[i].add(1), lax.dynamic_update_slice(-x, x[:1, :1], (i, i // 2))
         return *gathers, fresh, row.set(1), row.add(x[0]), x.at[1, i].max(0), x.at[2, 1:3].mul(2)
 
-    check(program, normal(4, 5), np.int32(index))
+    check(program, noise(4, 5), np.int32(index))
 
 
 def test_one_index_for_each_row():
@@ -138,7 +126,7 @@ def test_one_index_for_each_row():
         crossed = x.mT.at[rows, :, labels].max(x[:, 0]), x[labels, :, rows], x[rows, :, rows]
         return jax.grad(picked)(x), jax.grad(gathered)(x), pairs, crossed
 
-    check(program, normal(5, 6, 5), np.array([0, -1, 3, 9, 3], np.int32), tolerance=1e-6)
+    check(program, noise(5, 6, 5), np.array([0, -1, 3, 9, 3], np.int32), tolerance=1e-6)
 
 
 def test_empty_arrays():
@@ -158,7 +146,7 @@ def test_empty_arrays():
             looped,
         )
 
-    check(program, normal(2, 3), normal(0, 3))
+    check(program, noise(2, 3), noise(0, 3))
 
 
 def test_bitcasts_between_widths():
@@ -166,7 +154,7 @@ def test_bitcasts_between_widths():
         pieces = [lax.bitcast_convert_type(x, dtype) for dtype in ("int8", "uint16", "uint4")]
         return pieces, [lax.bitcast_convert_type(piece[::-1], x.dtype) for piece in pieces]
 
-    check(program, normal(3, 2))
+    check(program, noise(3, 2))
 
 
 def test_cumulative_ops():
@@ -174,7 +162,7 @@ def test_cumulative_ops():
         ops = lax.cumsum, lax.cummax, lax.cumprod, lax.cumlogsumexp
         return [op(x, axis, reverse=bool(axis)) for op in ops for axis in (0, 1)]
 
-    check(program, normal(5, 37), tolerance=1e-5)
+    check(program, noise(5, 37), tolerance=1e-5)
 
 
 def test_narrow_sums_round_once():
@@ -201,7 +189,7 @@ def test_pooling_and_its_gradient(sizes, strides, padding):
         dilated = lax.reduce_window(x, 0.0, lax.add, sizes, strides, padding, (2, 1), (1, 2))
         return pooled, backward(pooled + 10), dilated
 
-    check(program, normal(9, 8).round())  # With ties, of which the first is chosen.
+    check(program, noise(9, 8).round())  # With ties, of which the first is chosen.
 
 
 @pytest.mark.parametrize("algorithm", list(lax.RandomAlgorithm))
@@ -215,18 +203,12 @@ def test_random_bits_match_xla(algorithm):
 
 
 def test_approximate_top_k_is_exact():
-    x = normal(6, 40)
+    x = noise(6, 40)
     (largest, _), (_, where) = run(
         lambda x: (lax.approx_max_k(x, 3), lax.approx_min_k(x, 2, reduction_dimension=0)), x
     )
     assert_array_equal(largest, -np.sort(-x)[:, :3])
     assert_array_equal(where, np.argsort(x, 0)[:2])
-
-
-def test_unknown_custom_call_names_its_target_and_line():
-    call = jax.ffi.ffi_call("no_such_target", jax.ShapeDtypeStruct((2,), np.float32))
-    with pytest.raises(Exception, match=r"test_passes\.py:\d+.*no_such_target"):
-        run(call, normal(2))
 
 
 def test_combiners_with_branches_and_sorts_with_unused_arrays():
@@ -236,7 +218,7 @@ def test_combiners_with_branches_and_sorts_with_unused_arrays():
 
         return lax.reduce(x, -jnp.inf, larger, (1,)), lax.sort((x, y, -y), num_keys=1)[2]
 
-    check(program, normal(3, 9), normal(3, 9, seed=1))
+    check(program, noise(3, 9), noise(3, 9, seed=1))
 
 
 @pytest.mark.parametrize("length", [5, 1500])
@@ -299,7 +281,7 @@ def test_dots_without_sums_and_with_transposes():
         mixed = jnp.einsum("kbi,bjk->bji", a.transpose(2, 0, 1), b)
         return outer, mixed, (a[0] @ b[0].T).T, jnp.tensordot(a.transpose(1, 0, 2), b[0].T, 1)
 
-    check(program, normal(2, 3, 4), normal(2, 5, 4), tolerance=1e-6)
+    check(program, noise(2, 3, 4), noise(2, 5, 4), tolerance=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -339,7 +321,7 @@ def test_vmapped_while_with_invariant_work():
 
         return lax.while_loop(lambda c: c[0].sum() < jnp.exp(limit), body, (x, 0))
 
-    check(jax.vmap(solve), np.abs(normal(7, 2)), np.arange(7, dtype=np.float32), tolerance=1e-6)
+    check(jax.vmap(solve), np.abs(noise(7, 2)), np.arange(7, dtype=np.float32), tolerance=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -356,8 +338,8 @@ def test_recurrent_network_and_its_gradient(batch, reverse, dtype, tolerance):
         return (ys * xs).astype(jnp.float32).sum() + h.astype(jnp.float32).sum(), ys
 
     shapes = {"cell": (192, 96), "head": (96, 96), "bias": (96,)}
-    weights = {name: (normal(*shape) / 20).astype(dtype) for name, shape in shapes.items()}
-    xs = normal(10 if batch else 130, *batch, 96, dtype=dtype)
+    weights = {name: (noise(*shape) / 20).astype(dtype) for name, shape in shapes.items()}
+    xs = noise(10 if batch else 130, *batch, 96, dtype=dtype)
     check(jax.grad(loss, (0, 1), has_aux=True), weights, xs, tolerance=tolerance)
 
 
@@ -374,11 +356,11 @@ def test_loops_that_walk_arrays_along_any_dimension():
         ones = jnp.ones((2, 32, 64)), jnp.ones((64, 8, 32)), jnp.ones(9), jnp.ones((8, 2, 32, 64))
         return lax.fori_loop(0, 8, body, ones)
 
-    check(program, normal(2, 32, 11, 64), normal(2, 64, 64), tolerance=1e-4)
+    check(program, noise(2, 32, 11, 64), noise(2, 64, 64), tolerance=1e-4)
 
 
 def test_logsumexp_in_one_pass():
-    x = normal(7, 300) * 30
+    x = noise(7, 300) * 30
     x[0], x[1, :200], x[2, 5], x[3, [5, 250]], x[4, 9] = -np.inf, -np.inf, np.inf, np.inf, np.nan
 
     def program(x):
@@ -390,7 +372,7 @@ def test_logsumexp_in_one_pass():
 
 
 def test_log_softmax_of_long_rows_and_its_gradient():
-    x = normal(4, 20_001) * 10
+    x = noise(4, 20_001) * 10
     x[0], x[1, :200], x[2, 5] = -np.inf, -np.inf, np.nan
 
     def program(x):

@@ -5,12 +5,11 @@ Set PINION_PJRT_INCLUDE to the folder that holds xla/pjrt/c/pjrt_c_api.h.
 
 import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from abi import SOURCE, macro_structs, same_fields, verify
+from checkout import ROOT
 
 CONSTANTS = {
     "PJRT_MAJOR_VERSION": "PJRT_API_MAJOR",
@@ -32,10 +31,6 @@ PRELUDE = """
 #include "xla/pjrt/c/pjrt_c_api_shardings_extension.h"
 #include "xla/pjrt/c/pjrt_c_api_raw_buffer_extension.h"
 #include "pjrt/calls.h"
-#define SAME(a, b) _Static_assert((long)(a) == (long)(b), #a " differs from " #b);
-#define FIELD(ours, theirs, our_field, their_field) \\
-  SAME(offsetof(ours, our_field), offsetof(theirs, their_field)) \\
-  SAME(sizeof(((ours *)0)->our_field), sizeof(((theirs *)0)->their_field))
 #define TYPE(name, number) SAME(number, PJRT_Buffer_Type_##name)
 #define SLOT(name) FIELD(pjrt_api, PJRT_Api, name, PJRT_##name)
 typedef struct { pjrt_extension base; PJRT_LAYOUTS_CALLS(PJRT_SLOT, PJRT_SLOT) } layouts_api;
@@ -55,33 +50,21 @@ SAME(sizeof(pjrt_api), sizeof(PJRT_Api))
 """
 
 
-def structs(header):
-    """Each struct's name, its upstream name, and the names of its fields."""
-    marked = re.sub(r"(#define PJRT_PLAIN\(.*?\)).*", r"\1 @name upstream __VA_ARGS__@", header)
-    marked = re.sub(r"#(include|pragma).*", "", marked)
-    expanded = subprocess.check_output(["cc", "-E", "-P", "-"], input=marked, text=True)
-    for name, upstream, body in re.findall(r"@(\w+) (\w+) ([^@]*)@", expanded):
-        body = re.sub(r"\(\*(\w+)\)\([^;]*\)", r"\1", body)  # Function pointers.
-        yield f"pjrt_{name}", f"PJRT_{upstream}", re.findall(r"(\w+) ?[,;]", body)
-
-
 @pytest.mark.once
 @pytest.mark.skipif("PINION_PJRT_INCLUDE" not in os.environ, reason="set PINION_PJRT_INCLUDE")
 def test_declarations_match_the_header():
-    header = "".join((ROOT / "src/pjrt" / name).read_text() for name in ("abi.h", "memory_abi.h"))
+    header = "".join((SOURCE / "pjrt" / name).read_text() for name in ("abi.h", "memory_abi.h"))
     codes = re.findall(r"PN_(\w+) = \d+", (ROOT / "include/pinion/status.h").read_text())
     checks = [f"SAME({ours}, {theirs})" for ours, theirs in CONSTANTS.items()]
     checks += [f"SAME(PN_{code}, PJRT_Error_Code_{code})" for code in codes]
-    declared = list(structs(header))
+    declared = macro_structs(header, "PJRT_PLAIN")
     assert len(declared) == len(re.findall(r"^PJRT_(?:PLAIN|SIZED|ARGS)\(", header, re.MULTILINE))
-    for ours, theirs, fields in declared:
-        checks += [f"FIELD({ours}, {theirs}, {field}, {field})" for field in fields]
+    for name, upstream, body in declared:
+        ours, theirs = f"pjrt_{name}", f"PJRT_{upstream}"
+        checks.append(same_fields(ours, theirs, body))
         if not theirs.endswith(("_Args", "ExecuteOptions")):  # The others are used whole.
             checks.append(f"SAME(sizeof({ours}), sizeof({theirs}))")
 
     minor = re.search(r"PJRT_MINOR_VERSION = (\d+)", header)[1]
-    folders = [os.environ["PINION_PJRT_INCLUDE"], ROOT / "src", ROOT / "include"]
-    command = ["cc", "-fsyntax-only", f"-DMINOR={minor}", *(f"-I{f}" for f in folders), "-xc", "-"]
-    source = PRELUDE + "\n".join(checks)
-    done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
-    assert done.returncode == 0, done.stderr
+    source = f"#define MINOR {minor}\n" + PRELUDE + "\n".join(checks)
+    verify(source, os.environ["PINION_PJRT_INCLUDE"])

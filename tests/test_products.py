@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from numeric import assert_close, normal, on_host, run
+from numeric import assert_close, normal, run, whole_numbers
 
 KINDS = {
     "f32": (np.float32, "highest"),
@@ -26,11 +26,6 @@ SIZES = [
     (2, 20, 18, 3001),
     (700, 9, 9, 40),
 ]
-
-
-def whole_numbers(shape, dtype, seed=0):
-    """Small enough that every product and sum is exact, in any order."""
-    return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(dtype)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -108,11 +103,13 @@ def test_products_in_a_loop():
     assert_close(run(lambda xs: lax.scan(step, jnp.zeros_like(xs[0]), xs)[0], xs), expected)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(("size", "tiled"), [((64, 2048, 512), True), ((4096, 4096, 4096), False)])
 def test_small_products_are_tiled_and_large_ones_are_not(size, tiled, plan_of):
     m, n, k = size
     shapes = [jax.ShapeDtypeStruct(shape, np.float32) for shape in [(m, k), (k, n)]]
-    assert ("in tiles of" in plan_of(jnp.dot, *shapes)) == (tiled and not on_host())
+    assert ("in tiles of" in plan_of(jnp.dot, *shapes, chip="h100")) == tiled
+    assert "in tiles of" not in plan_of(jnp.dot, *shapes, chip="host")
 
 
 # Batch, rows, middle, and the depths of the first and second product.

@@ -10,8 +10,8 @@ import pytest
 from jax import lax
 
 import child
+from abi import CUDA, cc
 from backend import ON_GPU
-from test_library_abi import CUDA, cc
 
 X = np.linspace(0, 1, 1 << 12, dtype=np.float32).reshape(64, 64)
 TRIPS = 7

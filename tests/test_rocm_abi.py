@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from test_driver_abi import same_struct
-from test_library_abi import (
-    cc,
+from abi import (
     declared,
     includes,
     passed_alike,
     same_functions,
     same_names,
+    same_struct,
     same_transforms,
+    verify,
 )
 
 pytestmark = pytest.mark.once
@@ -29,11 +29,10 @@ def prelude_of(ours, *theirs):
 
 def test_runtime():
     prelude = prelude_of("device/hip/runtime.h", "hip/hip_runtime_api.h")
-    entries = prelude + "#define ENTRY(field, symbol, result, p) DECLARE(symbol, p)\n"
-    symbols = declared(entries, ROCM, "PN_HIP_SYMBOLS(ENTRY) PN_GPU_SYMBOLS(ENTRY, PN_HIP_NAME)")
+    symbols = declared(prelude, ROCM, "PN_HIP_SYMBOLS(PLAIN) PN_GPU_SYMBOLS(PLAIN, PN_HIP_NAME)")
     checks = passed_alike(prelude, ROCM, symbols) + same_names("device/hip/runtime.h")
     checks += """
-        #define OWN(name, hip, value) _Static_assert(hip == value, #hip);
+        #define OWN(name, hip, value) SAME(hip, value)
         #define SHARED(name, cuda, hip, value) OWN(name, hip, value)
         PN_HIP_CONSTANTS(OWN) PN_GPU_CONSTANTS(SHARED)
         """
@@ -45,7 +44,7 @@ def test_runtime():
         "pn_gpu_page_properties", "hipMemAllocationProp", {"type": "type", **place}
     )
     checks += same_struct("pn_gpu_access", "hipMemAccessDesc", {"flags": "flags", **place})
-    cc(prelude + checks, ROCM, "-fsyntax-only")
+    verify(prelude + checks, ROCM)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +57,7 @@ def test_runtime():
 )
 def test_tools(ours, theirs, library):
     prelude = prelude_of(ours, theirs)
-    cc(prelude + same_functions(prelude, ROCM, [library]), ROCM, "-fsyntax-only")
+    verify(prelude + same_functions(prelude, ROCM, [library]), ROCM)
 
 
 def test_libraries(tmp_path, monkeypatch):
@@ -70,7 +69,7 @@ def test_libraries(tmp_path, monkeypatch):
     typed = [f"{x}_TYPED" for x in ("HIPBLAS", "HIPSOLVER", "HIPSOLVER_EIGEN", "HIPSPARSE")]
     checks = same_functions(prelude, ROCM, [*map(str.upper, names), *typed])
     checks += same_names("device/hip/rocm.h") + same_transforms("HIPFFT", "BACKWARD")
-    cc(prelude + checks, ROCM, "-fsyntax-only")
+    verify(prelude + checks, ROCM)
 
 
 def test_roctracer():
@@ -85,4 +84,4 @@ def test_roctracer():
     start = calls.index("typedef struct hip_api_data_s")
     prelude += calls[start : calls.index("union", start)] + "} hip_api_data_t;\n"
     checks = same_functions(prelude, ROCM, ["ROCTRACER"]) + same_names(header, ["hip_api_data_t"])
-    cc(prelude + includes("CL/cl.h") + checks, ROCM, "-fsyntax-only")
+    verify(prelude + includes("CL/cl.h") + checks, ROCM)

@@ -7,6 +7,7 @@ import pytest
 from jax.experimental import serialize_executable, topologies
 from numpy.testing import assert_allclose
 
+from checkout import write_profile
 from child import run_jax
 
 X = np.linspace(-1, 1, 64 * 32, dtype=np.float32).reshape(64, 32)
@@ -55,8 +56,11 @@ def test_a_bad_topology_is_refused(chip, options, message):
         describe(chip, **options)
 
 
-@pytest.mark.parametrize("chip", ["host", "h100"])
-def test_a_program_compiles_for_an_absent_device_and_runs_here(chip):
+@pytest.mark.parametrize("chip", ["host", "h100", "own.toml"])
+def test_a_program_compiles_for_an_absent_device_and_runs_here(chip, tmp_path):
+    if chip == "own.toml":
+        chip = str(write_profile(tmp_path / chip, "a100", name="own", processors=50))
+        assert describe(chip).devices[0].core_count == 50
     sharding = jax.NamedSharding(jax.sharding.Mesh(describe(chip).devices, "i"), jax.P())
     function = jax.jit(lambda x: (jnp.tanh(x), x.sum(1)), donate_argnums=0)
     lowered = function.lower(jax.ShapeDtypeStruct(X.shape, X.dtype, sharding=sharding))
@@ -66,7 +70,10 @@ def test_a_program_compiles_for_an_absent_device_and_runs_here(chip):
         if "cannot load nvJitLink" not in str(error):
             raise
         pytest.skip("needs nvJitLink")
-    assert compiled.memory_analysis().alias_size_in_bytes == X.nbytes
+    sizes = compiled.memory_analysis()
+    assert sizes.argument_size_in_bytes == sizes.alias_size_in_bytes == X.nbytes
+    assert sizes.output_size_in_bytes == X.nbytes + X[:, 0].nbytes
+    assert sizes.generated_code_size_in_bytes > 0
     assert compiled.cost_analysis()["bytes accessed"] >= 2 * X.nbytes
 
     stored = serialize_executable.serialize(compiled)

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import pinion
-from numeric import assert_close, assert_like_xla, normal, on_host, run
+from backend import ON_HOST
+from numeric import assert_close, assert_like_xla, normal, run
 
 SIZE = 530  # The host cuts this into panels, of which the last is narrower.
 
@@ -105,9 +106,8 @@ def test_solves_with_triangular_sides(left, lower, transpose):
     assert_close(actual, expected(a, getattr(np, mask)(b)), ulps=20)
 
 
+@pytest.mark.skipif(ON_HOST, reason="OpenBLAS spoils more")
 def test_a_zero_pivot_spoils_only_later_unknowns():
-    if on_host():
-        pytest.skip("OpenBLAS spoils more")
     a, b = well_conditioned(300, np.float32), normal((300, 2), np.float32)
     a[270, 270] = 0
     x = run(solver(True, True, False)[0], a, b)

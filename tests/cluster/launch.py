@@ -5,9 +5,8 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from checkout import ROOT
 
 LOOPBACK_ONLY = {
     "JAX_PLATFORMS": "pinion",  # JAX's CPU backend would listen on the host's own address.

@@ -3,6 +3,7 @@
 python -m tests.cluster.scenes FOLDER ADDRESS PROCESSES PROCESS SCENE...
 """
 
+import functools
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from tests import sharded
 from tests.sharded import transformer
 
 FOLDER = Path(sys.argv[1])
@@ -34,14 +36,8 @@ def spread(array, devices=None):
     return jax.make_array_from_callback(array.shape, sharding, lambda at: array[at], array.dtype)
 
 
-def per_device(function, devices=None):
-    def on_entries(*arrays):
-        return jax.tree.map(lambda y: y[None], function(*(x[0] for x in arrays)))
-
-    mesh = Mesh(devices or jax.devices(), "i")
-    return jax.jit(
-        jax.shard_map(on_entries, mesh=mesh, in_specs=P("i"), out_specs=P("i"), check_vma=False)
-    )
+def per_device(function):
+    return sharded.per_device(function, Mesh(jax.devices(), "i"))
 
 
 def matches(actual, expected):
@@ -49,15 +45,15 @@ def matches(actual, expected):
     return all(np.array_equal(np.asarray(s.data), expected[s.index]) for s in shards)
 
 
-total = None
+@functools.cache
+def summing():
+    return per_device(lambda x: lax.psum(x, "i"))
 
 
 def add_up():
-    global total
-    total = total or per_device(lambda x: lax.psum(x, "i"))
     count = jax.device_count()
     return matches(
-        total(spread(np.arange(count, dtype=np.int32))), np.full(count, sum(range(count)))
+        summing()(spread(np.arange(count, dtype=np.int32))), np.full(count, sum(range(count)))
     )
 
 

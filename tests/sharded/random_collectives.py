@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from . import per_device
+
 RING = [(i, (i + 1) % 8) for i in range(8)]
 
 
@@ -50,16 +52,12 @@ def check(devices, seed, side=16):
     def function(*arrays):
         return graph(seed, arrays, 30)
 
-    def local(*blocks):
-        return [y[None] for y in function(*(x[0] for x in blocks))]
-
     arrays = list(np.random.default_rng(seed).normal(size=(3, 8, side, side)).astype(np.float32))
     mesh, spec = jax.sharding.Mesh(np.array(devices), ("i",)), jax.P("i")
-    mapped = jax.shard_map(local, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
     with jax.default_matmul_precision("highest"):
         oracle = jax.jit(jax.vmap(function, axis_name="i"))
         expected = oracle(*jax.device_put(arrays, jax.devices("cpu")[0]))
-        compiled = jax.jit(mapped, donate_argnums=0)
+        compiled = per_device(function, mesh, donate_argnums=0)
         for _ in range(2):
             actual = compiled(*jax.device_put(arrays, jax.NamedSharding(mesh, spec)))
             for got, wanted in zip(actual, expected, strict=True):
