@@ -3,9 +3,9 @@
 
 #include "api/executables.h"
 #include "base/file.h"
-#include "check.h"
 #include "device/cuda/versions.h"
 #include "device/device.h"
+#include "fixtures.h"
 #include "pinion/assemble.h"
 #include "pinion/launch.h"
 #include "target/profile.h"
@@ -17,14 +17,8 @@ static const char doubling[] =
     "  return %y : tensor<65536xf32>\n"
     "}\n";
 
-static pn_target named(const char *chip) {
-  pn_target target;
-  CHECK_OK(pn_target_named(chip, &target));
-  return target;
-}
-
 static pn_executable *compile_for(const char *chip) {
-  pn_target target = named(chip);
+  pn_target target = chip_named(chip);
   pn_executable *executable = NULL;
   CHECK_OK(pn_make_executable(&target, (pn_bytes){doubling, sizeof doubling - 1}, "doubling",
                               &executable));
@@ -38,17 +32,34 @@ static int machine_of(pn_bytes image) {
   return header.e_machine;
 }
 
-static void test_each_chip_gets_its_compiler(pn_arena *arena) {
-  for (const pn_built_in_profile *profile = pn_built_in_profiles; profile->name; profile++) {
-    int capability = named(profile->name).compute_capability;
-    if (!capability) continue;
-    pn_executable *executable = compile_for(profile->name);
-    pn_bytes code = executable->images.at[0].code;
-    const char *architecture = pn_format(arena, "sm_%d", capability);
-    CHECK(machine_of(code) == EM_CUDA);
-    CHECK(memmem(code.data, code.size, architecture, strlen(architecture)));
-    pn_executable_destroy(executable);
+static void check_compiler_of(pn_arena *arena, const pn_target *target) {
+  const char *architecture = target->architecture;
+  bool is_amd = strncmp(architecture, "gfx", 3) == 0;
+  pn_executable *executable = NULL;
+  pn_status status = pn_make_executable(target, pn_string_bytes(doubling), "doubling", &executable);
+  if (status && is_amd) { // It was the right compiler that is missing.
+    CHECK_FAILS(status, "ROCm");
+    return;
   }
+  CHECK_OK(status);
+  pn_image image = executable->images.at[0];
+  const char *mark = architecture;
+  if (target->compute_capability) {
+    CHECK(image.format == PN_CODE_CUBIN && machine_of(image.code) == EM_CUDA);
+    mark = pn_format(arena, "sm_%d", target->compute_capability);
+  } else if (is_amd) {
+    CHECK(image.format == PN_CODE_HSACO && machine_of(image.code) == EM_AMDGPU);
+  } else {
+    CHECK(image.format == PN_CODE_OPENCL);
+    mark = "get_local_id";
+  }
+  CHECK(memmem(image.code.data, image.code.size, mark, strlen(mark)));
+  pn_executable_destroy(executable);
+}
+
+static void test_each_chip_gets_its_compiler(pn_arena *arena) {
+  for (const pn_built_in_profile *profile = pn_built_in_profiles; profile->name; profile++)
+    check_compiler_of(arena, target_named(arena, profile->name));
   pn_executable *executable = compile_for("host");
   pn_bytes own;
   CHECK_OK(pn_read_file(arena, "/proc/self/exe", &own));
@@ -70,20 +81,20 @@ static bool is_kept(pn_arena *arena, const pn_executable *stored, pn_target pres
 static void test_stored_code_is_kept_where_it_runs(pn_arena *arena) {
   pn_executable *hopper = compile_for("h100"), *ampere = compile_for("a100");
   pn_executable *ada = compile_for("l4");
-  pn_target simulated = named("h100"), embedded = named("l4");
+  pn_target simulated = chip_named("h100"), embedded = chip_named("l4");
   simulated.code = PN_CODE_KERNEL_IR;
   embedded.compute_capability = 87;
-  CHECK(is_kept(arena, hopper, named("h200")));
-  CHECK(!is_kept(arena, hopper, named("b200")));
-  CHECK(!is_kept(arena, hopper, named("a100")));
-  CHECK(!is_kept(arena, hopper, named("host")));
+  CHECK(is_kept(arena, hopper, chip_named("h200")));
+  CHECK(!is_kept(arena, hopper, chip_named("b200")));
+  CHECK(!is_kept(arena, hopper, chip_named("a100")));
+  CHECK(!is_kept(arena, hopper, chip_named("host")));
   CHECK(!is_kept(arena, hopper, simulated));
-  CHECK(is_kept(arena, ada, named("rtx4090")));
-  CHECK(!is_kept(arena, ada, named("a100")));
-  CHECK(is_kept(arena, ampere, named("l4")));
+  CHECK(is_kept(arena, ada, chip_named("rtx4090")));
+  CHECK(!is_kept(arena, ada, chip_named("a100")));
+  CHECK(is_kept(arena, ampere, chip_named("l4")));
   CHECK(!is_kept(arena, ampere, embedded));
-  ampere->kernels.at[0].shared_bytes = named("l4").block_shared_bytes + 1;
-  CHECK(!is_kept(arena, ampere, named("l4")));
+  ampere->kernels.at[0].shared_bytes = chip_named("l4").block_shared_bytes + 1;
+  CHECK(!is_kept(arena, ampere, chip_named("l4")));
   pn_executable_destroy(hopper);
   pn_executable_destroy(ampere);
   pn_executable_destroy(ada);
@@ -92,7 +103,7 @@ static void test_stored_code_is_kept_where_it_runs(pn_arena *arena) {
 static void test_a_job_keeps_only_what_its_peers_would_plan(pn_arena *arena) {
   const char *sharded =
       pn_format(arena, "module attributes {mhlo.num_partitions = 2} {%s}", doubling);
-  pn_target own = named("h100"), other = named("h200");
+  pn_target own = chip_named("h100"), other = chip_named("h200");
   own.has_peers = true;
   pn_executable *executable = NULL;
   CHECK_OK(pn_make_executable(&own, (pn_bytes){sharded, strlen(sharded)}, "sharded", &executable));
@@ -182,7 +193,7 @@ static void test_linked_code_runs(pn_arena *arena) {
 }
 
 static void test_failures_differ(pn_arena *arena) {
-  pn_target future = named("h100");
+  pn_target future = chip_named("h100");
   future.compute_capability = 990;
   pn_assembly_request request = {path_of(arena, &future), .sources = STRINGS(callee)};
   CHECK(failure(request, "does not know sm_990") == PN_UNIMPLEMENTED);
@@ -220,7 +231,7 @@ static void test_spills_are_counted(pn_arena *arena) {
 // Pinion 0.1.0 wrote this file.
 static void test_a_released_profile_reads_whole(pn_arena *arena) {
   const char *path = "data/released/calibrated.toml";
-  pn_target target = named(path);
+  pn_target target = chip_named(path);
   pn_text printed = {.arena = arena};
   pn_bytes file;
   pn_print_profile(&printed, &target);
@@ -233,15 +244,13 @@ static void test_a_released_profile_reads_whole(pn_arena *arena) {
   }
 }
 
-static void describe_assembler(pn_arena *arena, void *context) {
-  (void)context;
+static void describe_assembler(pn_arena *arena) {
   pn_describe_nvjitlink(&(pn_text){.arena = arena});
 }
 
-static void run_tests(pn_arena *arena, void *context) {
-  (void)context;
+static void run_tests(pn_arena *arena) {
   test_a_released_profile_reads_whole(arena);
-  pn_status missing = pn_in_new_arena(describe_assembler, NULL);
+  pn_status missing = in_arena(describe_assembler);
   if (missing) {
     printf("skipping the rest: %s\n", pn_status_message(missing));
     pn_status_destroy(missing);
@@ -259,6 +268,6 @@ static void run_tests(pn_arena *arena, void *context) {
 
 int main(void) {
   setenv("PINION_CACHE_DIR", "", 1);
-  CHECK_OK(pn_in_new_arena(run_tests, NULL));
+  CHECK_OK(in_arena(run_tests));
   return 0;
 }

@@ -1,6 +1,6 @@
 // Attention kernels assemble for each generation of matrix units. test_attention.py checks results.
-#include "check.h"
 #include "compile/compile.h"
+#include "fixtures.h"
 #include "kernel/kernel.h"
 #include "plan/plan.h"
 
@@ -40,8 +40,7 @@ static pn_attention_tiling compile(const char *device, const char *type, int len
            : *c == '#' ? sprintf(end, "%d", length)
                        : sprintf(end, "%c", *c);
   }
-  pn_target target;
-  CHECK_OK(pn_target_named(device, &target));
+  pn_target target = chip_named(device);
   pn_attention_tiling tiling = {0};
   pn_compile_options options = {
       .inspect = note_tiling, .context = &tiling, .plan_only = !target.compute_capability};

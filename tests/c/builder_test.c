@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "check.h"
+#include "fixtures.h"
 #include "ir/verify.h"
 
 static void test_merges_equal_nodes(pn_builder *b, pn_value *x, pn_value *y) {
@@ -82,8 +82,7 @@ static void test_finishing_and_rewriting(pn_builder *b, pn_value *x, pn_value *y
   CHECK(last->location.line == 3);
 }
 
-static void run_tests(pn_arena *arena, void *context) {
-  (void)context;
+static void run_tests(pn_arena *arena) {
   pn_builder *b = pn_builder_create(arena);
   pn_type type = {PN_F32, PN_INTS(4, 6)};
   pn_value *x = pn_add_parameter(b, type), *y = pn_add_parameter(b, type);
@@ -94,4 +93,4 @@ static void run_tests(pn_arena *arena, void *context) {
   test_finishing_and_rewriting(b, x, y);
 }
 
-int main(void) { CHECK_OK(pn_in_new_arena(run_tests, NULL)); }
+int main(void) { CHECK_OK(in_arena(run_tests)); }

@@ -106,6 +106,7 @@ typedef struct {
 
 // Runs the tests on every platform that is present. The arguments may name a platform and a test.
 static inline int run_on_every_platform(int argc, char **argv, const device_test *tests) {
+  int tests_run = 0;
   for (platform = PN_PLATFORM_HOST; pn_platform_name(platform); platform++) {
     if (argc > 1 ? strcmp(argv[1], pn_platform_name(platform)) != 0
                  : !pn_platform_present(platform))
@@ -122,10 +123,12 @@ static inline int run_on_every_platform(int argc, char **argv, const device_test
       CHECK_OK(pn_stream_fill(stream, cells, CELLS * sizeof *cells, 0, 1));
       CHECK_OK(pn_stream_wait(stream));
       test->run();
+      tests_run++;
       CHECK_OK(pn_device_wait(device));
     }
     pn_kernel_library_destroy(library);
     pn_device_close(device);
   }
+  CHECK(tests_run); // Or a name is misspelt.
   return 0;
 }

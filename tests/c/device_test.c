@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 #include <pthread.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "device_fixture.h"
@@ -351,6 +352,12 @@ static void test_ptx_in_clusters(void) {
 
 static void nap(void *microseconds) { usleep((useconds_t)(uintptr_t)microseconds); }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
 static void test_timers(void) {
   pn_timer *timer = NULL;
   double seconds = 0;
@@ -374,9 +381,11 @@ static void test_timers(void) {
   }
   CHECK(platform != PN_PLATFORM_CUDA || least < 15e-3);
 
-  // This would never return unless the hold gave up.
+  // This would never return unless the hold gave up. Its 2e8 cycles take this long even at 4 GHz.
+  double began = now();
   CHECK_OK(pn_timer_start(timer));
   CHECK(get(0) == 1);
+  CHECK(platform != PN_PLATFORM_CUDA || now() - began > 0.05);
   pn_timer_destroy(timer);
 }
 

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/numbers.h"
-#include "check.h"
 #include "codegen/elementwise.h"
-#include "kernel/interpret.h"
+#include "kernel_fixture.h"
 
 typedef struct {
   const char *target;
@@ -22,8 +21,7 @@ typedef struct {
 
 static inline void run_in_arena(pn_arena *arena, void *context) {
   elementwise_run *run = context;
-  pn_target target;
-  CHECK_OK(pn_target_named(run->target, &target));
+  pn_target target = chip_named(run->target);
   int vector = run->vector ? run->vector : 1;
   pn_kernel_builder *k = pn_kernel_begin(arena, &target, target.wave_size);
   pn_reg first = pn_k_binary_int(k, PN_K_MUL, pn_k_block(k), target.wave_size);
@@ -44,12 +42,9 @@ static inline void run_in_arena(pn_arena *arena, void *context) {
   const pn_kernel *kernel = pn_kernel_finish(k);
   run->instructions = pn_kernel_instruction_count(kernel);
 
-  pn_interpreter *interpreter = NULL;
-  CHECK_OK(pn_interpreter_create(pn_kernel_encode(arena, kernel), &interpreter));
   uint64_t words[] = {(uintptr_t)run->operands[0], (uintptr_t)run->operands[1],
                       (uintptr_t)run->results};
-  CHECK_OK(pn_interpreter_run(interpreter, words, NULL, 0, run->count / vector / target.wave_size));
-  pn_interpreter_destroy(interpreter);
+  CHECK_OK(interpret(arena, kernel, words, NULL, run->count / vector / target.wave_size));
 }
 
 static inline void run_elementwise(elementwise_run *run) {
@@ -76,7 +71,7 @@ static inline void set_float(void *array, pn_dtype dtype, int i, double value) {
   set_bits(array, dtype, i, pn_encode_float(dtype, value));
 }
 
-// The same sequence on every run.
+// The same sequence on every run. The errors that docs/numerics.md gives were found with it.
 static inline uint64_t random_bits(void) {
   static uint64_t state = 0x2545f4914f6cdd1d;
   state ^= state << 13;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "kernel/kernel.h"
+#include "kernel_fixture.h"
 #include "queued_backend.h"
 #include "runtime/executor.h"
 #include "runtime/programs/loaded.h"
@@ -26,20 +26,15 @@ enum { KERNEL_MIX = 0, KERNEL_COUNT = 8, KERNEL_REVERSE, KERNELS };
 typedef uint32_t cell[CELL];
 
 static const char *only_test; // If set, the other tests are left out.
+static int tests_run;
 
 #define RUN(test) run_test(#test, test)
 
 static inline void run_test(const char *name, void (*test)(void)) {
   if (only_test && strcmp(only_test, name) != 0) return;
   fprintf(stderr, "  %s\n", name);
+  tests_run++;
   test();
-}
-
-static inline pn_reg load_item(pn_kernel_builder *k, pn_kernel_array array, pn_reg index,
-                               int64_t offset) {
-  pn_reg item;
-  pn_k_load(k, (pn_address){array, index, 4, offset}, PN_S32, 1, &item);
-  return item;
 }
 
 static inline pn_reg add_scaled(pn_kernel_builder *k, pn_reg sum, pn_reg x, int scale) {
@@ -52,13 +47,13 @@ static inline const pn_kernel *mix_kernel(pn_arena *arena, const pn_target *targ
                   other = pn_k_buffer(k, 0);
   pn_kernel_array out = pn_k_buffer(k, variant & TABLED_OUT ? PN_INDIRECT : 0);
   pn_reg i = add_scaled(k, pn_k_thread(k), pn_k_block(k), target->wave_size);
-  pn_reg sum = add_scaled(k, pn_k_scalar_parameter(k, PN_S32), load_item(k, in, i, 0), 3);
-  sum = add_scaled(k, sum, load_item(k, other, i, 0), 1);
+  pn_reg sum = add_scaled(k, pn_k_scalar_parameter(k, PN_S32), load_item(k, in, i, PN_S32), 3);
+  sum = add_scaled(k, sum, load_item(k, other, i, PN_S32), 1);
   if (variant & READS_TRIP) {
-    sum = add_scaled(k, sum, load_item(k, pn_k_buffer(k, PN_READ_ONLY), 0, 0), 5);
+    sum = add_scaled(k, sum, load_item(k, pn_k_buffer(k, PN_READ_ONLY), 0, PN_S32), 5);
     sum = add_scaled(k, sum, pn_k_scalar_parameter(k, PN_S32), 5);
   }
-  pn_k_store(k, (pn_address){out, i, 4, 0}, PN_S32, 1, &sum, 0);
+  store_item(k, out, i, sum);
   return pn_kernel_finish(k);
 }
 
@@ -68,7 +63,8 @@ static inline const pn_kernel *count_kernel(pn_arena *arena, const pn_target *ta
   pn_reg keep = pn_k_scalar_parameter(k, PN_S32), add = pn_k_scalar_parameter(k, PN_S32);
   pn_reg limit = pn_k_scalar_parameter(k, PN_S32);
   pn_k_if(k, pn_k_binary_int(k, PN_K_EQ, pn_k_thread(k), 0));
-  pn_reg count = add_scaled(k, add, pn_k_binary(k, PN_K_MUL, keep, load_item(k, source, 0, 0)), 1);
+  pn_reg count =
+      add_scaled(k, add, pn_k_binary(k, PN_K_MUL, keep, load_item(k, source, 0, PN_S32)), 1);
   pn_reg below = pn_k_convert(k, pn_k_binary(k, PN_K_LT, count, limit), PN_U32);
   pn_k_store(k, (pn_address){.array = counter}, PN_S32, 1, &count, 0);
   pn_k_store(k, (pn_address){.array = counter, .offset = 4}, PN_U8, 1, &below, 0);
@@ -81,15 +77,15 @@ static inline const pn_kernel *reverse_kernel(pn_arena *arena, const pn_target *
   pn_kernel_array in = pn_k_buffer(k, 0), out = pn_k_buffer(k, 0),
                   shared = pn_k_shared(k, BIG_SHARED_BYTES);
   pn_reg end = pn_k_int(k, PN_S32, CELL), step = pn_k_int(k, PN_S32, target->wave_size);
-  pn_reg i = pn_k_for(k, pn_k_thread(k), end, step, 0), item = load_item(k, in, i, 0);
+  pn_reg i = pn_k_for(k, pn_k_thread(k), end, step, 0), item = load_item(k, in, i, PN_S32);
   pn_reg mirrored = add_scaled(k, pn_k_int(k, PN_S32, CELL - 1), i, -1);
   pn_k_store(k, (pn_address){shared, mirrored, 4, BIG_SHARED_BYTES - CELL_BYTES}, PN_S32, 1, &item,
              0);
   pn_k_end(k);
   pn_k_barrier(k);
   i = pn_k_for(k, pn_k_thread(k), end, step, 0);
-  item = load_item(k, shared, i, BIG_SHARED_BYTES - CELL_BYTES);
-  pn_k_store(k, (pn_address){out, i, 4, 0}, PN_S32, 1, &item, 0);
+  pn_k_load(k, (pn_address){shared, i, 4, BIG_SHARED_BYTES - CELL_BYTES}, PN_S32, 1, &item);
+  store_item(k, out, i, item);
   pn_k_end(k);
   return pn_kernel_finish(k);
 }
@@ -210,6 +206,10 @@ static inline pn_buffer *upload_cell(const cell values) {
   return buffer;
 }
 
+static inline pn_status execute(pn_loaded *loaded, pn_buffer **arguments, pn_buffer **results) {
+  return pn_execute(loaded, &(pn_run_inputs){arguments, .argument_count = PORTS}, results, NULL);
+}
+
 static inline pn_status download(pn_buffer *buffer, void *host) {
   pn_event *done = NULL;
   PN_TRY(pn_buffer_download(buffer, host, &done));
@@ -220,6 +220,13 @@ static inline pn_status download(pn_buffer *buffer, void *host) {
 
 static inline void release_all(pn_buffer **buffers) {
   for (int i = 0; i < PORTS; i++) pn_buffer_release(buffers[i]);
+}
+
+// Nothing may be left that holds on to it.
+static inline void close_executor(pn_executor *closing) {
+  pn_executor_stop(closing);
+  CHECK(closing->references == 1);
+  pn_executor_release(closing);
 }
 
 typedef struct {
@@ -251,10 +258,16 @@ static inline void for_each_backend(const char *only, void (*test)(void)) {
     fprintf(stderr, "on %s\n", backend->name);
     CHECK_OK(pn_executor_create(backend, 0, NULL, &executor));
     CHECK_OK(pn_arena_try(&blank.arena, run_backend_test, &(backend_test){test}));
-    pn_executor_stop(executor);
-    CHECK(executor->references == 1);
-    pn_executor_release(executor);
+    close_executor(executor);
     pn_arena_release(&blank.arena);
     blank = (pn_executable){0};
   }
+}
+
+// The same for tests that RUN their parts. The arguments may name a backend and a part.
+static inline int run_on_every_backend(int argc, char **argv, void (*test)(void)) {
+  only_test = argc > 2 ? argv[2] : NULL;
+  for_each_backend(argc > 1 ? argv[1] : NULL, test);
+  CHECK(tests_run); // Or a name is misspelt.
+  return 0;
 }

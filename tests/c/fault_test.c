@@ -6,7 +6,7 @@
 
 #include "failing_backend.h"
 #include "pinion/program.h"
-#include "pjrt/buffers/arrays.h"
+#include "pjrt_fixture.h"
 #include "toolchain/cache.h"
 
 enum { COUNT = 131, MOST_DEVICES = 2 }; // A prime, so that an FFT is left to a library.
@@ -122,13 +122,10 @@ static pn_status through_c(const program *p) {
 
 // Through PJRT.
 
-#define CALL(name, ...) \
-  pn_pjrt_status(GetPjrtApi()->name(&(pjrt_##name){sizeof(pjrt_##name), __VA_ARGS__}))
-
 // Leaves the call's arguments in `args`.
 #define TRY(args, name, ...)                     \
   pjrt_##name args = {sizeof args, __VA_ARGS__}; \
-  PN_TRY(pn_pjrt_status(GetPjrtApi()->name(&args)))
+  PN_TRY(CALL(name, &args))
 
 typedef struct {
   pjrt_client *client;
@@ -147,21 +144,13 @@ static pjrt_error *keep(pjrt_chunk *chunk, pjrt_error_maker *make_error, size_t 
 
 static void give_back(pjrt_stream *stream, void *context) {
   (void)context;
-  CHECK_OK(CALL(CopyToDeviceStream_AddChunk, .stream = stream,
-                .chunk = &(pjrt_chunk){.data = relayed, .size = sizeof relayed}));
-  CHECK_OK(CALL(CopyToDeviceStream_Destroy, .stream = stream));
-}
-
-static pn_status await(pjrt_event *event) {
-  pn_status status = CALL(Event_Await, .event = event);
-  CHECK_OK(CALL(Event_Destroy, .event = event));
-  return status;
+  CHECK_OK(DO(CopyToDeviceStream_AddChunk, .stream = stream,
+              .chunk = &(pjrt_chunk){.data = relayed, .size = sizeof relayed}));
+  CHECK_OK(DO(CopyToDeviceStream_Destroy, .stream = stream));
 }
 
 static pn_status compile_and_restore(session *s, const program *p) {
-  pjrt_program code = {sizeof code, NULL, (char *)p->text, strlen(p->text), "mlir", 4};
-  TRY(compiling, Client_Compile, .client = s->client, .program = &code);
-  s->compiled = compiling.executable;
+  PN_TRY(compile(s->client, p->text, &s->compiled));
   TRY(loading, Client_Load, .client = s->client, .executable = s->compiled);
   s->restored = loading.loaded_executable;
   return NULL;
@@ -174,19 +163,18 @@ static pn_status use_pjrt(session *s, const program *p) {
   s->client = creating.client;
   PN_TRY(compile_and_restore(s, p));
   for (int i = 0; i < p->devices; i++) {
-    TRY(uploading, Client_BufferFromHostBuffer, .client = s->client, .data = argument,
-        .type = pn_pjrt_buffer_type(PN_F32), .dims = dims, .num_dims = 1,
-        .device = s->client->devices[i]);
+    TRY(uploading, Client_BufferFromHostBuffer, .client = s->client, .data = argument, .type = F32,
+        .dims = dims, .num_dims = 1, .device = s->client->devices[i]);
     s->arguments[i] = uploading.buffer;
     PN_TRY(await(uploading.done_with_host_buffer));
   }
   pjrt_execute_options options = {sizeof options, .send_callbacks = &sends,
                                   .recv_callbacks = &recvs, .num_send_ops = p->calls_back,
                                   .num_recv_ops = p->calls_back};
-  PN_TRY(CALL(LoadedExecutable_Execute, .executable = s->restored, .options = &options,
-              .argument_lists = (pn_buffer *const *[]){&s->arguments[0], &s->arguments[1]},
-              .num_devices = p->devices, .num_args = 1, .device_complete_events = s->ended,
-              .output_lists = (pn_buffer * *[]){&s->results[0], &s->results[1]}));
+  PN_TRY(DO(LoadedExecutable_Execute, .executable = s->restored, .options = &options,
+            .argument_lists = (pn_buffer *const *[]){&s->arguments[0], &s->arguments[1]},
+            .num_devices = p->devices, .num_args = 1, .device_complete_events = s->ended,
+            .output_lists = (pn_buffer * *[]){&s->results[0], &s->results[1]}));
   TRY(moving, Buffer_CopyToDevice, .buffer = s->results[0], .dst_device = s->client->devices[1]);
   s->moved = moving.dst_buffer;
   TRY(reading, Buffer_ToHostBuffer, .src = s->moved, .dst = result, .dst_size = sizeof result);
@@ -197,14 +185,14 @@ static pn_status through_pjrt(const program *p) {
   session s = {0};
   pn_status status = use_pjrt(&s, p);
   for (int i = 0; i < MOST_DEVICES; i++) {
-    CHECK_OK(CALL(Event_Destroy, .event = s.ended[i]));
-    CHECK_OK(CALL(Buffer_Destroy, .buffer = s.arguments[i]));
-    CHECK_OK(CALL(Buffer_Destroy, .buffer = s.results[i]));
+    CHECK_OK(DO(Event_Destroy, .event = s.ended[i]));
+    CHECK_OK(DO(Buffer_Destroy, .buffer = s.arguments[i]));
+    CHECK_OK(DO(Buffer_Destroy, .buffer = s.results[i]));
   }
-  CHECK_OK(CALL(Buffer_Destroy, .buffer = s.moved));
-  CHECK_OK(CALL(LoadedExecutable_Destroy, .executable = s.compiled));
-  CHECK_OK(CALL(LoadedExecutable_Destroy, .executable = s.restored));
-  CHECK_OK(CALL(Client_Destroy, .client = s.client));
+  CHECK_OK(DO(Buffer_Destroy, .buffer = s.moved));
+  CHECK_OK(DO(LoadedExecutable_Destroy, .executable = s.compiled));
+  CHECK_OK(DO(LoadedExecutable_Destroy, .executable = s.restored));
+  CHECK_OK(DO(Client_Destroy, .client = s.client));
   return status;
 }
 

@@ -3,13 +3,8 @@
 #include "pjrt/executables/ffi.h"
 
 #include "base/memory.h"
-#include "check.h"
-#include "pjrt/objects.h"
+#include "pjrt_fixture.h"
 #include "runtime/ffi/abi.h"
-
-#define ARGS(name, ...) \
-  (pjrt_##name) { .struct_size = sizeof(pjrt_##name), __VA_ARGS__ }
-#define CALL(name, args) pn_pjrt_status(GetPjrtApi()->name(args))
 
 static const char program[] =
     "func.func @main() -> tensor<2xi32> {\n"
@@ -27,9 +22,7 @@ static int live_states;
 
 // An extension's call, by its place in the table.
 static pn_status call_extension(int type, int index, void *args) {
-  const pjrt_extension *extension = GetPjrtApi()->extension_start;
-  while (extension->type != type) extension = extension->next;
-  return pn_pjrt_status(((pjrt_function *const *)(extension + 1))[index](args));
+  return pn_pjrt_status(((pjrt_function *const *)(find_extension(type) + 1))[index](args));
 }
 
 static void drop_state(void *state) { --*(int *)state; }
@@ -78,14 +71,6 @@ static int64_t register_type(const char *name, void (*deleter)(void *)) {
   return args.type_id;
 }
 
-static pn_status compile(pjrt_executable **out) {
-  pjrt_program code = {sizeof code, NULL, (char *)program, strlen(program), "mlir", 4};
-  pjrt_Client_Compile args = ARGS(Client_Compile, .client = client, .program = &code);
-  PN_TRY(CALL(Client_Compile, &args));
-  *out = args.executable;
-  return NULL;
-}
-
 // The context goes as soon as the run has started.
 static pn_status start(pjrt_executable *executable, int32_t *offset, pn_buffer **result) {
   pjrt_ExecuteContext_Create create = ARGS(ExecuteContext_Create, .context = NULL);
@@ -99,7 +84,7 @@ static pn_status start(pjrt_executable *executable, int32_t *offset, pn_buffer *
            .argument_lists = (pn_buffer *const *[]){NULL}, .num_devices = 1,
            .output_lists = (pn_buffer * *[]){result});
   if (!status) status = CALL(LoadedExecutable_Execute, &run);
-  CHECK_OK(CALL(ExecuteContext_Destroy, &ARGS(ExecuteContext_Destroy, .context = create.context)));
+  CHECK_OK(DO(ExecuteContext_Destroy, .context = create.context));
   return status;
 }
 
@@ -107,7 +92,7 @@ static pn_status compile_and_run(int32_t *offset) {
   pjrt_executable *executable = NULL;
   pn_buffer *result = NULL;
   pn_pointer address = 0;
-  PN_TRY(compile(&executable));
+  PN_TRY(compile(client, program, &executable));
   pn_status status = start(executable, offset, &result);
   if (!status) status = pn_event_wait(pn_buffer_definition(result));
   if (!status) status = pn_buffer_address(result, &address);
@@ -115,8 +100,7 @@ static pn_status compile_and_run(int32_t *offset) {
   CHECK(status || (offset && y[0] == 11 + *offset && y[1] == 18 + *offset));
   CHECK(!live_states);
   pn_buffer_release(result);
-  CHECK_OK(
-      CALL(LoadedExecutable_Destroy, &ARGS(LoadedExecutable_Destroy, .executable = executable)));
+  CHECK_OK(DO(LoadedExecutable_Destroy, .executable = executable));
   return status;
 }
 
@@ -135,9 +119,7 @@ static void every_allocation_may_fail(void) {
 int main(void) {
   setenv("PINION_CACHE_DIR", "", 1);
   setenv("PINION_BACKEND", "host", 1);
-  pjrt_Client_Create create = ARGS(Client_Create, .num_options = 0);
-  CHECK_OK(CALL(Client_Create, &create));
-  client = create.client;
+  client = GET(Client_Create, client, .num_options = 0);
   CHECK_FAILS(compile_and_run(NULL), "\"shift\" has no handler");
 
   offset_type = register_type("offset", NULL);
@@ -150,6 +132,6 @@ int main(void) {
   CHECK_OK(compile_and_run(&(int32_t){-5}));
   CHECK_FAILS(compile_and_run(NULL), "has no user data");
   every_allocation_may_fail();
-  CHECK_OK(CALL(Client_Destroy, &ARGS(Client_Destroy, .client = client)));
+  CHECK_OK(DO(Client_Destroy, .client = client));
   return 0;
 }

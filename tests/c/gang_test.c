@@ -152,8 +152,4 @@ static void test_gangs(void) {
   }
 }
 
-// Takes a backend and a test, to run only those.
-int main(int argc, char **argv) {
-  only_test = argc > 2 ? argv[2] : NULL;
-  for_each_backend(argc > 1 ? argv[1] : NULL, test_gangs);
-}
+int main(int argc, char **argv) { return run_on_every_backend(argc, argv, test_gangs); }

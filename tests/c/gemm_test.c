@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "check.h"
 #include "device/device.h"
+#include "fixtures.h"
 
 typedef struct {
   pn_dtype dtype;
@@ -18,9 +18,8 @@ static pn_device *device;
 
 // Small multiples of a quarter, whose sums of products are exact in f32 and in TF32 products.
 static double next_number(void) {
-  static uint32_t state = 1;
-  state = state * 1664525 + 1013904223;
-  return ((int)(state >> 27) - 16) / 4.0;
+  static uint64_t state;
+  return (double)random_in(&state, -16, 15) / 4;
 }
 
 static double complex element(const matrix *x, int64_t batch, int64_t row, int64_t column) {

@@ -1,6 +1,6 @@
 // The index simplifier against plain arithmetic, and indexing maps against worked examples.
 #include "base/numbers.h"
-#include "check.h"
+#include "fixtures.h"
 #include "index/maps.h"
 #include "ir/builder.h"
 
@@ -19,18 +19,13 @@ typedef struct {
   int points;
 } generator;
 
-static int64_t draw(generator *g, int64_t low, int64_t high) {
-  g->seed = pn_hash_mix(g->seed, 1);
-  return low + (int64_t)(g->seed >> 8) % (high - low + 1);
-}
-
 static void point_at(const generator *g, int64_t number, int64_t *point) {
   for (int v = 0; v < VARIABLES; number /= g->sizes[v++]) point[v] = number % g->sizes[v];
 }
 
 static sample *random_variable(generator *g) {
   sample *x = PN_NEW(g->space.arena, sample);
-  int64_t name = draw(g, 0, VARIABLES - 1), point[VARIABLES];
+  int64_t name = random_in(&g->seed, 0, VARIABLES - 1), point[VARIABLES];
   x->index = pn_index_variable(&g->space, name, g->sizes[name]);
   for (int p = 0; p < g->points; p++) {
     point_at(g, p, point);
@@ -43,9 +38,12 @@ static sample *random_sample(generator *g, int depth) {
   static const int64_t numbers[] = {1, 2, 3, 4, 6, 8, 12, 24, 5};
   if (!depth) return random_variable(g);
   pn_index_space *space = &g->space;
-  sample *x = random_sample(g, depth - 1), *y = random_sample(g, (int)draw(g, 0, depth - 1));
-  int64_t kind = draw(g, 0, 6), n = numbers[draw(g, 0, PN_COUNT_OF(numbers) - 1)];
-  int64_t m = numbers[draw(g, 0, 5)], offset = draw(g, -9, 9), scale = draw(g, 0, 4) ? n : -n;
+  sample *x = random_sample(g, depth - 1),
+         *y = random_sample(g, (int)random_in(&g->seed, 0, depth - 1));
+  int64_t kind = random_in(&g->seed, 0, 6),
+          n = numbers[random_in(&g->seed, 0, PN_COUNT_OF(numbers) - 1)];
+  int64_t m = numbers[random_in(&g->seed, 0, 5)], offset = random_in(&g->seed, -9, 9),
+          scale = random_in(&g->seed, 0, 4) ? n : -n;
   const pn_index *a = x->index;
   const pn_index *digits =
       pn_index_scale_add(space, pn_index_digit(space, a, n, m), n, pn_index_mod(space, a, n));
@@ -70,10 +68,10 @@ static sample *random_sample(generator *g, int depth) {
 
 static void simplifying_keeps_values_and_bounds(pn_arena *arena, void *seed) {
   generator g = {{.arena = arena}, *(uint64_t *)seed, .points = 1};
-  for (int v = 0; v < VARIABLES; v++) g.points *= (int)(g.sizes[v] = draw(&g, 1, 12));
-  const sample *x = random_sample(&g, (int)draw(&g, 1, 5));
+  for (int v = 0; v < VARIABLES; v++) g.points *= (int)(g.sizes[v] = random_in(&g.seed, 1, 12));
+  const sample *x = random_sample(&g, (int)random_in(&g.seed, 1, 5));
   const pn_index *quotient;
-  int64_t size = draw(&g, 1, 6) * 4, limit, point[VARIABLES];
+  int64_t size = random_in(&g.seed, 1, 6) * 4, limit, point[VARIABLES];
   const pn_index *confined = pn_index_confine(&g.space, x->index, size, &quotient, &limit);
   for (int p = 0; p < g.points; p++) {
     point_at(&g, p, point);
@@ -102,8 +100,7 @@ static void check_map(pn_index_space *space, const pn_value *result, const char 
   CHECK(strcmp(text.data, expected) == 0);
 }
 
-static void maps_match_worked_examples(pn_arena *arena, void *context) {
-  (void)context;
+static void maps_match_worked_examples(pn_arena *arena) {
   pn_index_space space = {.arena = arena};
   pn_builder *b = pn_builder_create(arena);
   pn_value *x = pn_add_parameter(b, (pn_type){PN_F32, PN_INTS(4, 8)});
@@ -156,8 +153,7 @@ static bool is_same_for_every_tile(pn_position position, int rank) {
   return true;
 }
 
-static void tiles_match_worked_examples(pn_arena *arena, void *context) {
-  (void)context;
+static void tiles_match_worked_examples(pn_arena *arena) {
   pn_index_space space = {.arena = arena};
   pn_builder *b = pn_builder_create(arena);
 
@@ -187,14 +183,8 @@ static void tiles_match_worked_examples(pn_arena *arena, void *context) {
 }
 
 int main(void) {
-  pn_arena arena = {0};
-  for (uint64_t seed = 0; seed < 4000; seed++) {
-    CHECK_OK(pn_arena_try(&arena, simplifying_keeps_values_and_bounds, &seed));
-    pn_arena_release(&arena);
-  }
-  CHECK_OK(pn_arena_try(&arena, maps_match_worked_examples, NULL));
-  CHECK_OK(pn_arena_try(&arena, tiles_match_worked_examples, NULL));
-
-  pn_arena_release(&arena);
+  for_each_seed(simplifying_keeps_values_and_bounds, 4000);
+  CHECK_OK(in_arena(maps_match_worked_examples));
+  CHECK_OK(in_arena(tiles_match_worked_examples));
   return 0;
 }

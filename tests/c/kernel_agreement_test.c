@@ -326,17 +326,14 @@ static void check_wait_comes_first(const char *cubin, const char *section_name) 
   enum { GLOBAL_LOAD = 0x981, WAIT = 0x82e };
   const Elf64_Ehdr *header = (const void *)cubin;
   const Elf64_Shdr *sections = (const void *)(cubin + header->e_shoff);
-  for (const Elf64_Shdr *section = sections; section < sections + header->e_shnum; section++) {
-    if (strcmp(cubin + sections[header->e_shstrndx].sh_offset + section->sh_name, section_name) !=
-        0)
-      continue;
-    int opcode = 0;
-    for (size_t at = 0; at < section->sh_size && opcode != WAIT && opcode != GLOBAL_LOAD;
-         at += 16) {
-      opcode = *(const uint16_t *)(cubin + section->sh_offset + at) & 0xfff;
-    }
-    CHECK(opcode == WAIT);
-  }
+  const char *names = cubin + sections[header->e_shstrndx].sh_offset;
+  const Elf64_Shdr *section = sections;
+  while (strcmp(names + section->sh_name, section_name) != 0)
+    CHECK(++section < sections + header->e_shnum);
+  int opcode = 0;
+  for (size_t at = 0; at < section->sh_size && opcode != WAIT && opcode != GLOBAL_LOAD; at += 16)
+    opcode = *(const uint16_t *)(cubin + section->sh_offset + at) & 0xfff;
+  CHECK(opcode == WAIT);
 }
 
 static void test_ptx_assembles(pn_arena *arena) {

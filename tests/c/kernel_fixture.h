@@ -1,16 +1,10 @@
-// What the tests of kernels share: targets, short names for the builder, and an arena to run in.
+// What the tests of kernels share: short names for the builder, and running the interpreter.
 #pragma once
 
 #include "base/numbers.h"
-#include "check.h"
+#include "fixtures.h"
 #include "kernel/interpret.h"
 #include "kernel/kernel.h"
-
-static inline const pn_target *target_named(pn_arena *arena, const char *name) {
-  pn_target *target = PN_NEW(arena, pn_target);
-  CHECK_OK(pn_target_named(name, target));
-  return target;
-}
 
 static inline pn_kernel_builder *begin_on_gpu(pn_arena *arena, int block_threads) {
   return pn_kernel_begin(arena, target_named(arena, "h100"), block_threads);
@@ -38,22 +32,4 @@ static inline pn_status interpret(pn_arena *arena, const pn_kernel *kernel, cons
   pn_status status = pn_interpreter_run(loaded, words, extents, 0, blocks);
   pn_interpreter_destroy(loaded);
   return status;
-}
-
-static inline uint64_t next_random(uint64_t *state) {
-  uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-  return bits ^ bits >> 31;
-}
-
-static inline int random_below(uint64_t *state, int limit) {
-  return (int)(next_random(state) % (uint64_t)limit);
-}
-
-static inline void call_test(pn_arena *arena, void *test) { (*(void (**)(pn_arena *))test)(arena); }
-
-// Returns the error that `test` raises.
-static inline pn_status in_arena(void (*test)(pn_arena *)) {
-  return pn_in_new_arena(call_test, &test);
 }

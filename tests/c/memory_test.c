@@ -19,9 +19,7 @@ static void open_with(pn_memory_options options) {
 }
 
 static void close_it(void) {
-  pn_executor_stop(executor);
-  CHECK(executor->references == 1);
-  pn_executor_release(executor);
+  close_executor(executor);
   executor = outer;
 }
 
@@ -39,10 +37,6 @@ static pn_status allocate(int64_t size, pn_pool_block **out) {
 
 static void give_back(pn_pool_block *block) {
   pn_pool_free(&executor->pools[PN_MEMORY_DEVICE], block);
-}
-
-static pn_status execute(pn_loaded *loaded, pn_buffer **arguments, pn_buffer **results) {
-  return pn_execute(loaded, &(pn_run_inputs){arguments, .argument_count = PORTS}, results, NULL);
 }
 
 // Each run's arguments are freed while it is still on the stream.
@@ -88,6 +82,105 @@ static void test_each_allocator(void) {
           stats().peak_reserved <= LIMIT);
     close_it();
   }
+}
+
+// The queued backend, with a driver's cache of one block. It checks that memory goes back to the
+// system only when no work is left that might use it.
+
+static struct {
+  pn_pointer address;
+  bool in_use;
+} cached;
+static int blocks_released;
+
+static void note_idle_release(pn_device *device) {
+  CHECK(advance_queue(device, 0) == device->stream->count);
+  blocks_released++;
+}
+
+static void watched_free(pn_device *device, pn_memory memory, pn_pointer address, int64_t size) {
+  note_idle_release(device);
+  pn_sim_backend.free(device, memory, address, size);
+}
+
+static void watched_unmap(pn_device *device, pn_pointer page) {
+  note_idle_release(device);
+  pn_host_memory.virtual_memory->unmap(device, page);
+}
+
+static pn_status open_cache(pn_device *device, void **cache) {
+  (void)device;
+  *cache = &cached;
+  return NULL;
+}
+
+static void close_cache(pn_device *device, void *cache) {
+  CHECK(device && cache && !cached.address);
+}
+
+static pn_status take_cached(pn_device *device, void *cache, int64_t size, pn_pointer *out) {
+  CHECK(cache == &cached && size == CELL_BYTES && !cached.in_use);
+  if (!cached.address)
+    PN_TRY(pn_sim_backend.allocate(device, PN_MEMORY_DEVICE, size, &cached.address));
+  cached.in_use = true;
+  *out = cached.address;
+  return NULL;
+}
+
+static void give_cached(pn_device *device, pn_pointer address) {
+  CHECK(device && address == cached.address);
+  cached.in_use = false;
+}
+
+static void trim_cache(pn_device *device, void *cache, int64_t kept_bytes) {
+  CHECK(cache == &cached && !kept_bytes && !cached.in_use);
+  if (cached.address) watched_free(device, PN_MEMORY_DEVICE, cached.address, CELL_BYTES);
+  cached.address = 0;
+}
+
+static void watch_releases(void) {
+  static const pn_ordered_calls ordered = {.open = open_cache,
+                                           .close = close_cache,
+                                           .allocate = take_cached,
+                                           .free = give_cached,
+                                           .trim = trim_cache};
+  static pn_virtual_calls pages;
+  static const pn_memory_calls calls = {.ordered = &ordered, .virtual_memory = &pages};
+  pages = *pn_host_memory.virtual_memory;
+  pages.unmap = watched_unmap;
+  queued_backend.memory = &calls;
+  queued_backend.free = watched_free;
+}
+
+// Fills a new block and copies it to `kept`, and frees it while both are still on the stream.
+static void pass_through_a_block(uint32_t value, pn_pointer kept) {
+  pn_device *device = executor->device;
+  pn_pool_block *block = NULL;
+  CHECK_OK(allocate(CELL_BYTES, &block));
+  CHECK_OK(pn_executor_lock(executor));
+  CHECK_OK(backend->fill(device, device->stream, block->address, value, 4, CELL));
+  CHECK_OK(backend->copy(device, device->stream, kept, block->address, CELL_BYTES));
+  pn_executor_unlock(executor);
+  give_back(block);
+}
+
+static void test_frees_wait_for_the_stream(void) {
+  if (backend == &queued_backend) watch_releases();
+  for (int i = 0; i < PN_COUNT_OF(allocators); i++) {
+    open_with((pn_memory_options){allocators[i], .fraction = share(LIMIT)});
+    pn_pool_block *kept = NULL;
+    CHECK_OK(pn_executor_allocate(executor, PN_MEMORY_PINNED_HOST, sizeof(cell[2]), &kept));
+    blocks_released = 0;
+    for (uint32_t round = 0; round < 2; round++)
+      pass_through_a_block(7 + round, kept->address + round * sizeof(cell));
+    trim();
+    const cell *got = (const cell *)kept->address;
+    CHECK(got[0][0] == 7 && got[0][CELL - 1] == 7 && got[1][0] == 8 && got[1][CELL - 1] == 8);
+    CHECK(stats().reserved == 0 && (backend != &queued_backend || blocks_released));
+    pn_pool_free(&executor->pools[PN_MEMORY_PINNED_HOST], kept);
+    close_it();
+  }
+  make_queued_backend(); // As it was.
 }
 
 static void test_preallocation_outlasts_trimming(void) {
@@ -307,6 +400,7 @@ static void test_opening_may_fail(void) {
 
 static void test_memory(void) {
   RUN(test_each_allocator);
+  RUN(test_frees_wait_for_the_stream);
   RUN(test_preallocation_outlasts_trimming);
   RUN(test_virtual_memory_does_not_fragment);
   RUN(test_overlapping_maps_are_refused);
@@ -319,8 +413,4 @@ static void test_memory(void) {
   if (backend == &pn_sim_backend) RUN(test_opening_may_fail);
 }
 
-// Takes a backend and a test, to run only those.
-int main(int argc, char **argv) {
-  only_test = argc > 2 ? argv[2] : NULL;
-  for_each_backend(argc > 1 ? argv[1] : NULL, test_memory);
-}
+int main(int argc, char **argv) { return run_on_every_backend(argc, argv, test_memory); }

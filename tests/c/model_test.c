@@ -1,6 +1,6 @@
 // Maps, slices and coalescing against brute force, and the model against worked examples.
 #include "base/numbers.h"
-#include "check.h"
+#include "fixtures.h"
 #include "ir/builder.h"
 #include "model/cache.h"
 #include "passes/passes.h"
@@ -9,11 +9,6 @@
 enum { RANK = 3, MOST_ELEMENTS = 4096, ABSENT = -1 };
 
 static pn_target h100;
-
-static int64_t draw(uint64_t *seed, int64_t low, int64_t high) {
-  *seed = pn_hash_mix(*seed, 1);
-  return low + (int64_t)(*seed >> 8) % (high - low + 1);
-}
 
 static void unravel(int64_t flat, const int64_t *dims, int rank, int64_t *point) {
   for (int d = rank - 1; d >= 0; flat /= dims[d--]) point[d] = flat % dims[d];
@@ -52,16 +47,16 @@ static traced moved(pn_arena *arena, traced x, pn_value *result, const movement 
 static traced random_reshape(pn_builder *b, uint64_t *seed, traced x) {
   int64_t rest = pn_element_count(x.value->type), dims[RANK];
   for (int d = 0; d < RANK; rest /= dims[d++])
-    dims[d] = d == RANK - 1 ? rest : pn_gcd(rest, draw(seed, 1, 12));
+    dims[d] = d == RANK - 1 ? rest : pn_gcd(rest, random_in(seed, 1, 12));
   return (traced){pn_reshape(b, x.value, (pn_ints){dims, RANK}), x.sources};
 }
 
 static traced random_op(pn_builder *b, uint64_t *seed, traced x) {
   const int64_t *dims = x.value->type.dims.at;
   movement m = {{0, 1, 2}, {0}, {1, 1, 1}, {1, 1, 1}, {dims[0], dims[1], dims[2]}};
-  int64_t d = draw(seed, 0, RANK - 1), low[RANK] = {0}, high[RANK] = {0}, interior[RANK] = {0};
+  int64_t d = random_in(seed, 0, RANK - 1), low[RANK] = {0}, high[RANK] = {0}, interior[RANK] = {0};
   pn_value *y = NULL;
-  switch (draw(seed, 0, pn_element_count(x.value->type) < MOST_ELEMENTS / 8 ? 5 : 3)) {
+  switch (random_in(seed, 0, pn_element_count(x.value->type) < MOST_ELEMENTS / 8 ? 5 : 3)) {
   case 0: return random_reshape(b, seed, x);
   case 1:
     m.from[d] = (d + 1) % RANK, m.from[(d + 1) % RANK] = d;
@@ -72,7 +67,7 @@ static traced random_op(pn_builder *b, uint64_t *seed, traced x) {
     y = pn_reverse(b, x.value, PN_INTS(d));
     break;
   case 3:
-    m.first[d] = draw(seed, 0, (dims[d] - 1) / 2), m.step[d] = draw(seed, 1, 3);
+    m.first[d] = random_in(seed, 0, (dims[d] - 1) / 2), m.step[d] = random_in(seed, 1, 3);
     m.sizes[d] = pn_ceil_div(dims[d] - m.first[d], m.step[d]);
     y = pn_slice(b, x.value, (pn_ints){m.first, RANK}, (pn_ints){m.sizes, RANK},
                  (pn_ints){m.step, RANK});
@@ -82,7 +77,8 @@ static traced random_op(pn_builder *b, uint64_t *seed, traced x) {
     y = pn_broadcast(b, x.value, (pn_ints){m.sizes, RANK}, PN_INTS(0, 1, 2));
     break;
   default:
-    low[d] = draw(seed, 0, 2), high[d] = draw(seed, 0, 2), interior[d] = draw(seed, 0, 2);
+    low[d] = random_in(seed, 0, 2), high[d] = random_in(seed, 0, 2),
+    interior[d] = random_in(seed, 0, 2);
     m.first[d] = -low[d], m.spread[d] = interior[d] + 1;
     y = pn_pad(b, x.value, pn_full(b, (pn_type){PN_F32, {0}}, 0), (pn_ints){low, RANK},
                (pn_ints){high, RANK}, (pn_ints){interior, RANK});
@@ -92,10 +88,11 @@ static traced random_op(pn_builder *b, uint64_t *seed, traced x) {
 
 static void composed_maps_find_every_element(pn_arena *arena, void *seed) {
   pn_builder *b = pn_builder_create(arena);
-  pn_type type = {PN_F32, PN_INTS(draw(seed, 1, 6), draw(seed, 1, 8), draw(seed, 1, 10))};
+  pn_type type = {PN_F32,
+                  PN_INTS(random_in(seed, 1, 6), random_in(seed, 1, 8), random_in(seed, 1, 10))};
   traced x = {pn_add_parameter(b, type), PN_NEW_ARRAY(arena, int64_t, pn_element_count(type))};
   for (int64_t e = 0; e < pn_element_count(type); e++) x.sources[e] = e;
-  for (int64_t ops = draw(seed, 1, 7); ops; ops--) x = random_op(b, seed, x);
+  for (int64_t ops = random_in(seed, 1, 7); ops; ops--) x = random_op(b, seed, x);
 
   pn_index_space space = {.arena = arena};
   pn_operand_use whole = {.position = pn_any_position(&space, x.value->type.dims, 0)};
@@ -122,13 +119,13 @@ static void composed_maps_find_every_element(pn_arena *arena, void *seed) {
 static void coalescing_counts_every_sector(pn_arena *arena, void *seed) {
   enum { SIDES = 4, MOST_BYTES = 1 << 24 };
   pn_extent box[SIDES];
-  int64_t counts[SIDES], stride = 1, turn = draw(seed, 0, SIDES - 1), points = 1;
-  int bytes = 1 << draw(seed, 0, 3);
+  int64_t counts[SIDES], stride = 1, turn = random_in(seed, 0, SIDES - 1), points = 1;
+  int bytes = 1 << random_in(seed, 0, 3);
   for (int s = 0; s < SIDES; s++) {
     int side = (int)(s + turn) % SIDES;
-    stride <<= draw(seed, 0, 1) * draw(seed, 0, 3);
-    counts[side] = (int64_t)1 << draw(seed, 0, 2);
-    box[side] = (pn_extent){counts[side], draw(seed, 0, 7) ? stride : 0};
+    stride <<= random_in(seed, 0, 1) * random_in(seed, 0, 3);
+    counts[side] = (int64_t)1 << random_in(seed, 0, 2);
+    box[side] = (pn_extent){counts[side], random_in(seed, 0, 7) ? stride : 0};
     stride *= counts[side], points *= counts[side];
   }
   bool *touched = PN_NEW_ARRAY(arena, bool, MOST_BYTES / h100.sector_bytes);
@@ -146,8 +143,7 @@ static void coalescing_counts_every_sector(pn_arena *arena, void *seed) {
 
 // The cache.
 
-static void the_cache_remembers_what_fits(pn_arena *arena, void *context) {
-  (void)context;
+static void the_cache_remembers_what_fits(pn_arena *arena) {
   const double size = (double)h100.cache_bytes;
   pn_touch small = {.place = 1, .read = size / 20}, large = {.place = 2, .read = 4 * size};
   pn_cache cache = {.arena = arena, .target = &h100};
@@ -234,11 +230,12 @@ static void check_placement(pn_arena *arena, const pn_fusion *fusion,
 
 static void slices_partition_their_tasks(pn_arena *arena, void *seed) {
   pn_builder *b = pn_builder_create(arena);
-  pn_value *first = input(b, PN_INTS(draw(seed, 1, 6), draw(seed, 2, 12), draw(seed, 2, 48)));
+  pn_value *first =
+      input(b, PN_INTS(random_in(seed, 1, 6), random_in(seed, 2, 12), random_in(seed, 2, 48)));
   traced x = {first, PN_NEW_ARRAY(arena, int64_t, pn_element_count(first->type))};
-  for (int64_t ops = draw(seed, 1, 3); ops; ops--) {
+  for (int64_t ops = random_in(seed, 1, 3); ops; ops--) {
     x = random_op(b, seed, x);
-    x.value = centred(b, x.value, draw(seed, 0, RANK - 1));
+    x.value = centred(b, x.value, random_in(seed, 0, RANK - 1));
   }
   const pn_plan *plan = plan_of(b, x.value);
   PN_EACH (step, plan->main->steps) {
@@ -248,8 +245,7 @@ static void slices_partition_their_tasks(pn_arena *arena, void *seed) {
   }
 }
 
-static void slices_match_worked_examples(pn_arena *arena, void *context) {
-  (void)context;
+static void slices_match_worked_examples(pn_arena *arena) {
   pn_builder *b = pn_builder_create(arena);
   const pn_fusion *rows = only_part(plan_of(b, centred(b, input(b, PN_INTS(2, 97)), 1)))->fusion;
   CHECK(rows->slices == 2 && rows->widest == 97);
@@ -284,8 +280,7 @@ static pn_kernel_work work_under(const pn_part *part, pn_schedule schedule) {
   return work;
 }
 
-static void accesses_are_priced_by_their_sectors(pn_arena *arena, void *context) {
-  (void)context;
+static void accesses_are_priced_by_their_sectors(pn_arena *arena) {
   const double bytes = 4 << 24;
   for (int along = 0; along < 2; along++) {
     pn_builder *b = pn_builder_create(arena);
@@ -308,8 +303,7 @@ static void accesses_are_priced_by_their_sectors(pn_arena *arena, void *context)
         9 * bytes);
 }
 
-static void spills_and_rereads_cost_time(pn_arena *arena, void *context) {
-  (void)context;
+static void spills_and_rereads_cost_time(pn_arena *arena) {
   pn_builder *b = pn_builder_create(arena);
   const pn_part *part = only_part(plan_of(b, centred(b, input(b, PN_INTS(4096, 65536)), 1)));
   pn_kernel_work roomy = part->work, spilling = roomy;
@@ -326,22 +320,14 @@ static void spills_and_rereads_cost_time(pn_arena *arena, void *context) {
   CHECK(fabs(part->work.read_bytes / (4.0 * 91136 * 2 * 512) - 1) < 0.02);
 }
 
-static void run(void (*test)(pn_arena *, void *seed), uint64_t seeds) {
-  for (uint64_t number = 0; number < seeds; number++) {
-    pn_arena arena = {0};
-    CHECK_OK(pn_arena_try(&arena, test, &(uint64_t){number}));
-    pn_arena_release(&arena);
-  }
-}
-
 int main(void) {
-  CHECK_OK(pn_target_named("h100", &h100));
-  run(composed_maps_find_every_element, 3000);
-  run(coalescing_counts_every_sector, 2000);
-  run(slices_partition_their_tasks, 500);
-  run(the_cache_remembers_what_fits, 1);
-  run(slices_match_worked_examples, 1);
-  run(accesses_are_priced_by_their_sectors, 1);
-  run(spills_and_rereads_cost_time, 1);
+  h100 = chip_named("h100");
+  for_each_seed(composed_maps_find_every_element, 3000);
+  for_each_seed(coalescing_counts_every_sector, 2000);
+  for_each_seed(slices_partition_their_tasks, 500);
+  CHECK_OK(in_arena(the_cache_remembers_what_fits));
+  CHECK_OK(in_arena(slices_match_worked_examples));
+  CHECK_OK(in_arena(accesses_are_priced_by_their_sectors));
+  CHECK_OK(in_arena(spills_and_rereads_cost_time));
   return 0;
 }

@@ -1,8 +1,7 @@
 // The order of steps, against reachability by brute force, while nodes merge and gain edges.
 #include "plan/grouping/order.h"
 
-#include "base/hash.h"
-#include "check.h"
+#include "fixtures.h"
 
 enum { NODES = 24, CHANGES = 200 };
 
@@ -12,13 +11,8 @@ typedef struct {
   bool edges[NODES][NODES];
 } graph;
 
-static int draw(uint64_t *seed, int count) {
-  *seed = pn_hash_mix(*seed, 1);
-  return (int)((*seed >> 8) % (uint64_t)count);
-}
-
 static int draw_node(graph *g, uint64_t *seed) {
-  return (int)(pn_order_find(&g->nodes[draw(seed, NODES)]) - g->nodes);
+  return (int)(pn_order_find(&g->nodes[random_below(seed, NODES)]) - g->nodes);
 }
 
 static pn_relation relation(const graph *g, int from, int to) {
@@ -43,7 +37,7 @@ static void merge(graph *g, int earlier, int later) {
 
 // Questions about other nodes come between the changes, as they do in the planner.
 static void change(graph *g, uint64_t *seed) {
-  int a = draw_node(g, seed), b = draw_node(g, seed), kind = draw(seed, 12);
+  int a = draw_node(g, seed), b = draw_node(g, seed), kind = random_below(seed, 12);
   pn_order_node *first = &g->nodes[a], *second = &g->nodes[b];
   if (a == b) return;
   if (kind < 3) {
@@ -70,10 +64,6 @@ static void edges_always_point_forward(pn_arena *arena, void *seed) {
 }
 
 int main(void) {
-  for (uint64_t seed = 0; seed < 200; seed++) {
-    pn_arena arena = {0};
-    CHECK_OK(pn_arena_try(&arena, edges_always_point_forward, &(uint64_t){seed}));
-    pn_arena_release(&arena);
-  }
+  for_each_seed(edges_always_point_forward, 200);
   return 0;
 }

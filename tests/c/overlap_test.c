@@ -69,24 +69,21 @@ static void run_in_order(state *s, const pn_commands *commands) {
   }
 }
 
-static int below(int limit) {
-  static uint64_t seed;
-  seed = pn_hash_mix(seed, 1);
-  return (int)(seed % (uint64_t)limit);
-}
+static uint64_t seed;
 
 // A command that names an argument cannot be recorded, and so splits the graphs.
 static void add_random(pn_commands *commands, int count, int depth) {
   for (int i = 0; i < count; i++) {
-    int from = below(SCRATCH_CELLS), to = (from + 1 + below(SCRATCH_CELLS - 1)) % SCRATCH_CELLS;
-    pn_slot in = below(16) ? scratch(from) : argument(0);
-    int choice = below(20);
+    int from = random_below(&seed, SCRATCH_CELLS),
+        to = (from + 1 + random_below(&seed, SCRATCH_CELLS - 1)) % SCRATCH_CELLS;
+    pn_slot in = random_below(&seed, 16) ? scratch(from) : argument(0);
+    int choice = random_below(&seed, 20);
     if (choice < 6) {
       add_copy(commands, in, scratch(to));
     } else if (choice == 6 && depth) {
       pn_commands body = {0};
-      add_random(&body, 1 + below(6), depth - 1);
-      add_repeat(commands, 1 + below(3), body);
+      add_random(&body, 1 + random_below(&seed, 6), depth - 1);
+      add_repeat(commands, 1 + random_below(&seed, 3), body);
     } else {
       add_mix(commands, (mix){in, scratch(to), scratch(to), .immediate = i})->seconds = 4e-6;
     }
@@ -216,12 +213,9 @@ static void test_one_rank_costs_the_launch(const pn_target *h100) {
           h100->launch_seconds);
 }
 
-// Takes a backend and a test, to run only those.
 int main(int argc, char **argv) {
-  only_test = argc > 2 ? argv[2] : NULL;
-  pn_target h100;
-  CHECK_OK(pn_target_named("h100", &h100));
+  pn_target h100 = chip_named("h100");
   test_one_rank_costs_the_launch(&h100);
   test_buffers_are_kept_apart(&h100);
-  for_each_backend(argc > 1 ? argv[1] : NULL, test_runtime);
+  return run_on_every_backend(argc, argv, test_runtime);
 }

@@ -6,7 +6,7 @@
 #include <glob.h>
 
 #include "base/file.h"
-#include "check.h"
+#include "fixtures.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "read/read.h"
@@ -19,11 +19,9 @@ typedef struct {
 static void run_passes(pn_arena *arena, void *context) {
   golden_case *golden = context;
   pn_bytes program;
-  pn_target target;
   CHECK_OK(pn_read_file(arena, golden->path, &program));
-  CHECK_OK(pn_target_named("h100", &target));
   const pn_graph *graph = pn_read_module(arena, program, golden->path)->main;
-  graph = pn_run_passes(arena, graph, &target);
+  graph = pn_run_passes(arena, graph, target_named(arena, "h100"));
   pn_verify(arena, graph);
   pn_print_graph(&golden->text, graph);
 }
@@ -57,10 +55,8 @@ int main(int count, char **arguments) {
   glob_t cases;
   CHECK(glob("passes/*.mlir", 0, NULL, &cases) == 0);
   for (size_t i = 0; i < cases.gl_pathc; i++) {
-    pn_arena arena = {0};
     self.path = cases.gl_pathv[i];
-    CHECK_OK(pn_arena_try(&arena, check_case, &self));
-    pn_arena_release(&arena);
+    CHECK_OK(pn_in_new_arena(check_case, &self));
   }
   globfree(&cases);
   return self.failed;

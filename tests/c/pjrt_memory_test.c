@@ -3,91 +3,37 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "check.h"
-#include "pjrt/objects.h"
-
-#define ARGS(name, ...) \
-  (pjrt_##name) { .struct_size = sizeof(pjrt_##name), __VA_ARGS__ }
-#define CALL(name, args) pn_pjrt_status(GetPjrtApi()->name(args))
-#define DO(name, ...) CALL(name, &ARGS(name, __VA_ARGS__))
+#include "pjrt_fixture.h"
 
 #define MANAGE(name, ...) \
   DO(AsyncHostToDeviceTransferManager_##name, .transfer_manager = manager, __VA_ARGS__)
-
-// Calls a function, and gives one of its outputs.
-#define GET(table, name, output, ...) \
-  ((pjrt_##name *)succeed((table)->name, &ARGS(name, __VA_ARGS__), __LINE__))->output
-
-static void *succeed(pjrt_function *function, void *args, int line) {
-  check_status(pn_pjrt_status(function(args)), NULL, __FILE__, line);
-  return args;
-}
 
 typedef struct {
   pjrt_extension base;
   PJRT_RAW_BUFFER_CALLS(PJRT_SLOT, PJRT_SLOT)
 } raw_buffer_api;
 
-enum { S32 = 4, U8 = 6, S4 = 21 };
-
-static const char doubling[] =
-    "func.func @main(%x: tensor<2x3xi32> {tf.aliasing_output = 0 : i32}) -> tensor<2x3xi32> {\n"
-    "  %y = stablehlo.add %x, %x : tensor<2x3xi32>\n"
-    "  return %y : tensor<2x3xi32>\n"
-    "}\n";
-static const int32_t rows[] = {1, 2, 3, 4, 5, 6}, columns[] = {1, 4, 2, 5, 3, 6};
+static const int32_t columns[] = {1, 4, 2, 5, 3, 6};
 static const int64_t dims[] = {2, 3}, column_major[] = {0, 1};
 static pjrt_layout by_columns = {
     .tiled = {.minor_to_major = column_major, .minor_to_major_size = 2}};
 
-static const pjrt_api *api;
 static pjrt_client *client;
 static pjrt_executable *executable;
 static pjrt_memory *on_device, *on_host, *elsewhere;
 
-static pn_status await(pjrt_event *event) {
-  pn_status status = DO(Event_Await, .event = event);
-  CHECK_OK(DO(Event_Destroy, .event = event));
-  return status;
-}
-
-static bool is_ready(pjrt_event *event) {
-  return GET(api, Event_IsReady, is_ready, .event = event);
-}
-
-static pn_buffer *upload(pjrt_memory *memory, pjrt_layout *layout) {
-  return GET(api, Client_BufferFromHostBuffer, buffer, .client = client, .data = rows, .type = S32,
-             .dims = dims, .num_dims = 2, .memory = memory, .device_layout = layout);
-}
-
-static pjrt_event *start_download(pn_buffer *buffer, void *out) {
-  return GET(api, Buffer_ToHostBuffer, event, .src = buffer, .dst = out, .dst_size = sizeof rows);
-}
-
-static void check_multiple(pn_buffer *buffer, int factor) {
-  int32_t got[6];
-  CHECK_OK(await(start_download(buffer, got)));
-  for (int i = 0; i < 6; i++) CHECK(got[i] == factor * rows[i]);
-}
-
-static pn_status try_doubling(pn_buffer *argument, pn_buffer **out) {
-  return DO(LoadedExecutable_Execute, .executable = executable,
-            .options = &(pjrt_execute_options){.struct_size = sizeof(pjrt_execute_options)},
-            .argument_lists = (pn_buffer *const *[]){&argument}, .num_devices = 1, .num_args = 1,
-            .output_lists = (pn_buffer * *[]){out});
-}
+static bool is_ready(pjrt_event *event) { return GET(Event_IsReady, is_ready, .event = event); }
 
 // These two consume their argument.
 static pn_buffer *doubled(pn_buffer *argument) {
   pn_buffer *result = NULL;
-  CHECK_OK(try_doubling(argument, &result));
+  CHECK_OK(execute(executable, argument, &result));
   pn_buffer_release(argument);
   return result;
 }
 
 static pn_buffer *moved(pn_buffer *buffer, pjrt_memory *memory) {
-  pn_buffer *copy =
-      GET(api, Buffer_CopyToMemory, dst_buffer, .buffer = buffer, .dst_memory = memory);
+  pn_buffer *copy = GET(Buffer_CopyToMemory, dst_buffer, .buffer = buffer, .dst_memory = memory);
   pn_buffer_release(buffer);
   return copy;
 }
@@ -99,24 +45,24 @@ static void check_failed(pn_buffer *buffer, const char *words) {
 }
 
 static void *address_of(pn_buffer *buffer) {
-  return GET(api, Buffer_OpaqueDeviceMemoryDataPointer, device_memory_ptr, .buffer = buffer);
+  return GET(Buffer_OpaqueDeviceMemoryDataPointer, device_memory_ptr, .buffer = buffer);
 }
 
 static pjrt_transfer_manager *new_manager(int count, pjrt_layout *layout) {
   pjrt_shape shape = {.dims = dims, .num_dims = 2, .element_type = S32};
-  return GET(api, Client_CreateBuffersForAsyncHostToDevice, transfer_manager, .client = client,
+  return GET(Client_CreateBuffersForAsyncHostToDevice, transfer_manager, .client = client,
              .shape_specs = (pjrt_shape[]){shape, shape, shape}, .num_shape_specs = count,
              .device_layouts = &layout, .num_device_layouts = layout != NULL, .memory = on_device);
 }
 
 static pn_buffer *retrieve(pjrt_transfer_manager *manager, int index) {
-  return GET(api, AsyncHostToDeviceTransferManager_RetrieveBuffer, buffer_out,
+  return GET(AsyncHostToDeviceTransferManager_RetrieveBuffer, buffer_out,
              .transfer_manager = manager, .buffer_index = index);
 }
 
 static void transfer(pjrt_transfer_manager *manager, int64_t offset, int64_t size) {
   CHECK_OK(
-      await(GET(api, AsyncHostToDeviceTransferManager_TransferData, done_with_h2d_transfer,
+      await(GET(AsyncHostToDeviceTransferManager_TransferData, done_with_h2d_transfer,
                 .transfer_manager = manager, .data = (const char *)rows + offset, .offset = offset,
                 .transfer_size = size, .is_last_transfer = offset + size == sizeof rows)));
 }
@@ -124,7 +70,7 @@ static void transfer(pjrt_transfer_manager *manager, int64_t offset, int64_t siz
 static void memories_have_unique_ids(void) {
   uint64_t seen = 0;
   for (int i = 0; i < 2 * PN_MEMORY_COUNT; i++) {
-    seen |= pn_bit(GET(api, Memory_Id, id, .memory = client->memories[i]));
+    seen |= pn_bit(GET(Memory_Id, id, .memory = client->memories[i]));
   }
   CHECK(__builtin_popcountll(seen) == 2 * PN_MEMORY_COUNT);
 }
@@ -136,7 +82,8 @@ static void readers_wait_for_the_last_chunk(void) {
   pjrt_event *read = start_download(buffer, early);
   pn_buffer *result = doubled(moved(moved(doubled(buffer), elsewhere), on_device));
 
-  pn_buffer *unrelated = doubled(moved(moved(upload(on_host, NULL), elsewhere), on_device));
+  pn_buffer *unrelated =
+      doubled(moved(moved(upload_rows(client, on_host, NULL), elsewhere), on_device));
   check_multiple(unrelated, 2); // It is not held up.
   pn_buffer_release(unrelated);
 
@@ -171,28 +118,29 @@ static void unfilled_buffers_can_be_deleted_failed_and_abandoned(void) {
 
 static void layouts_decide_the_raw_bytes(void) {
   pjrt_transfer_manager *manager = new_manager(1, &by_columns);
-  CHECK_OK(await(GET(api, AsyncHostToDeviceTransferManager_TransferLiteral, done_with_h2d_transfer,
+  CHECK_OK(await(GET(AsyncHostToDeviceTransferManager_TransferLiteral, done_with_h2d_transfer,
                      .transfer_manager = manager, .data = rows, .shape_dims = dims,
                      .shape_num_dims = 2, .shape_element_type = S32)));
-  pn_buffer *buffers[] = {retrieve(manager, 0), upload(on_host, &by_columns)}, *result = NULL;
+  pn_buffer *buffers[] = {retrieve(manager, 0), upload_rows(client, on_host, &by_columns)},
+            *result = NULL;
   for (int i = 0; i < 2; i++) {
     int32_t got[6];
-    CHECK_OK(await(GET(api, Buffer_CopyRawToHost, event, .buffer = buffers[i], .dst = got,
-                       .offset = 4, .transfer_size = 20)));
+    CHECK_OK(await(GET(Buffer_CopyRawToHost, event, .buffer = buffers[i], .dst = got, .offset = 4,
+                       .transfer_size = 20)));
     CHECK(!memcmp(got, columns + 1, 20));
     pjrt_layout by_rows = {
         .tiled = {.minor_to_major = (int64_t[]){1, 0}, .minor_to_major_size = 2}};
-    CHECK_OK(await(GET(api, Buffer_ToHostBuffer, event, .src = buffers[i], .host_layout = &by_rows,
+    CHECK_OK(await(GET(Buffer_ToHostBuffer, event, .src = buffers[i], .host_layout = &by_rows,
                        .dst = got, .dst_size = sizeof got)));
     CHECK(!memcmp(got, rows, sizeof rows));
-    CHECK_FAILS(try_doubling(buffers[i], &result), "another layout");
+    CHECK_FAILS(execute(executable, buffers[i], &result), "another layout");
     pn_buffer_release(buffers[i]);
   }
   CHECK_OK(MANAGE(Destroy, ));
 }
 
 static void ranges_are_checked_and_may_be_read_later(void) {
-  pn_buffer *buffer = upload(on_device, NULL);
+  pn_buffer *buffer = upload_rows(client, on_device, NULL);
   int32_t got[6] = {0};
   const int64_t bad[][2] = {{-1, 4}, {21, 4}, {25, 0}, {4, -1}, {INT64_MAX, INT64_MAX}};
   for (int i = 0; i < PN_COUNT_OF(bad); i++) {
@@ -211,43 +159,37 @@ static void ranges_are_checked_and_may_be_read_later(void) {
   CHECK(got[0] == 3 && got[1] == 4 && got[2] == 0);
 }
 
-static const raw_buffer_api *raw_buffers(void) {
-  const pjrt_extension *extension = api->extension_start;
-  while (extension->type != PJRT_EXTENSION_RAW_BUFFER) extension = extension->next;
-  return (const raw_buffer_api *)extension;
-}
-
 static void raw_aliases_copy_through_mapped_memory(void) {
   enum { SIZE = 3 << 20 };
-  const raw_buffer_api *raw = raw_buffers();
+  const raw_buffer_api *raw = (const raw_buffer_api *)find_extension(PJRT_EXTENSION_RAW_BUFFER);
   uint8_t *host = aligned_alloc(4096, 2 * SIZE);
   for (int i = 0; i < 2 * SIZE; i++) host[i] = i < SIZE ? (uint8_t)(i % 251) : 0;
   CHECK_OK(DO(Client_DmaMap, .client = client, .data = host, .size = 2 * SIZE));
   CHECK_FAILS(DO(Client_DmaMap, .client = client, .data = host + SIZE, .size = 1), "already");
   for (int pinned = 0; pinned < 2; pinned++) {
     pjrt_memory *memory = pinned ? on_host : on_device;
-    pn_buffer *buffer = GET(api, Client_CreateUninitializedBuffer, buffer, .client = client,
+    pn_buffer *buffer = GET(Client_CreateUninitializedBuffer, buffer, .client = client,
                             .shape_dims = (int64_t[]){SIZE + 5}, .shape_num_dims = 1,
                             .shape_element_type = U8, .memory = memory);
     pjrt_raw_buffer *alias =
-        GET(raw, RawBuffer_CreateRawAliasOfBuffer, raw_buffer, .buffer = buffer);
+        GET_FROM(raw, RawBuffer_CreateRawAliasOfBuffer, raw_buffer, .buffer = buffer);
     pn_buffer_release(buffer);
-    CHECK(GET(raw, RawBuffer_GetOnDeviceSizeInBytes, on_device_size_in_bytes, .buffer = alias) ==
-          SIZE + 5);
-    CHECK(GET(raw, RawBuffer_GetMemorySpace, memory_space, .buffer = alias) == memory);
-    pjrt_event *written = GET(raw, RawBuffer_CopyRawHostToDevice, event, .buffer = alias,
-                              .src = host, .offset = 5, .transfer_size = SIZE);
-    CHECK_OK(await(GET(raw, RawBuffer_CopyRawDeviceToHost, event, .buffer = alias,
-                       .dst = host + SIZE, .offset = 6 + pinned, .transfer_size = SIZE - 2)));
+    CHECK(GET_FROM(raw, RawBuffer_GetOnDeviceSizeInBytes, on_device_size_in_bytes,
+                   .buffer = alias) == SIZE + 5);
+    CHECK(GET_FROM(raw, RawBuffer_GetMemorySpace, memory_space, .buffer = alias) == memory);
+    pjrt_event *written = GET_FROM(raw, RawBuffer_CopyRawHostToDevice, event, .buffer = alias,
+                                   .src = host, .offset = 5, .transfer_size = SIZE);
+    CHECK_OK(await(GET_FROM(raw, RawBuffer_CopyRawDeviceToHost, event, .buffer = alias,
+                            .dst = host + SIZE, .offset = 6 + pinned, .transfer_size = SIZE - 2)));
     CHECK_OK(await(written));
     CHECK(!memcmp(host + SIZE, host + 1 + pinned, SIZE - 2) && !host[2 * SIZE - 1]);
-    uint8_t *visible = GET(raw, RawBuffer_GetHostPointer, host_pointer, .buffer = alias);
+    uint8_t *visible = GET_FROM(raw, RawBuffer_GetHostPointer, host_pointer, .buffer = alias);
     CHECK(pinned ? !memcmp(visible + 5, host, SIZE) : !visible);
     CHECK_FAILS(pn_pjrt_status(raw->RawBuffer_CopyRawHostToDevice(
                     &ARGS(RawBuffer_CopyRawHostToDevice, .buffer = alias, .src = host, .offset = 6,
                           .transfer_size = SIZE))),
                 "outside");
-    succeed(raw->RawBuffer_Destroy, &ARGS(RawBuffer_Destroy, .buffer = alias), __LINE__);
+    CHECK_OK(pn_pjrt_status(raw->RawBuffer_Destroy(&ARGS(RawBuffer_Destroy, .buffer = alias))));
   }
   CHECK_FAILS(DO(Client_DmaUnmap, .client = client, .data = host + 1), "no mapping");
   CHECK_OK(DO(Client_DmaUnmap, .client = client, .data = host));
@@ -260,7 +202,7 @@ static void count_deletion(void *address, void *count) {
 }
 
 static void external_references_and_views_keep_their_memory(void) {
-  pn_buffer *lent = upload(on_device, NULL);
+  pn_buffer *lent = upload_rows(client, on_device, NULL);
   CHECK_OK(DO(Buffer_IncreaseExternalReferenceCount, .buffer = lent));
   char *address = address_of(lent);
   pn_buffer *result = doubled(pn_buffer_retain(lent));
@@ -294,7 +236,7 @@ static void external_references_and_views_keep_their_memory(void) {
 }
 
 static pn_buffer *error_buffer(void) {
-  return GET(api, Client_CreateErrorBuffer, buffer, .client = client, .error_code = PN_CANCELLED,
+  return GET(Client_CreateErrorBuffer, buffer, .client = client, .error_code = PN_CANCELLED,
              .error_message = "never mind", .error_message_size = 10, .shape_dims = dims,
              .shape_num_dims = 2, .shape_element_type = S32, .memory = on_device);
 }
@@ -304,7 +246,7 @@ static void errors_reach_results_and_copies(void) {
   check_failed(moved(error_buffer(), on_host), "never mind");
   check_failed(moved(error_buffer(), elsewhere), "never mind");
   pn_buffer *buffer = error_buffer();
-  pn_status status = await(GET(api, Buffer_ReadyEvent, event, .buffer = buffer));
+  pn_status status = await(GET(Buffer_ReadyEvent, event, .buffer = buffer));
   CHECK(pn_status_code(status) == PN_CANCELLED);
   pn_status_destroy(status);
   CHECK_FAILS(DO(Buffer_OpaqueDeviceMemoryDataPointer, .buffer = buffer), "holds an error");
@@ -358,25 +300,23 @@ static void each_heap_allocation_may_fail(void) {
 
 static void statistics_can_be_cleared(void) {
   pjrt_device *device = on_device->device;
-  CHECK(GET(api, Device_MemoryStats, peak_bytes_in_use, .device = device) > 3 << 20);
+  CHECK(GET(Device_MemoryStats, peak_bytes_in_use, .device = device) > 3 << 20);
   CHECK_OK(DO(Device_ClearMemoryStats, .device = device));
-  CHECK(GET(api, Device_MemoryStats, peak_bytes_in_use, .device = device) < 1 << 20);
+  CHECK(GET(Device_MemoryStats, peak_bytes_in_use, .device = device) < 1 << 20);
 }
 
 int main(void) {
   setenv("PINION_CACHE_DIR", "", 1);
-  api = GetPjrtApi();
   const pjrt_named_value options[] = {
       PJRT_NAMED("visible_devices", .type = PJRT_INT64_LIST, .int64_array_value = (int64_t[]){0, 0},
                  .value_size = 2),
       PJRT_NAMED("preallocate", .type = PJRT_BOOL, .bool_value = false),
       PJRT_NAMED("memory_fraction", .type = PJRT_FLOAT, .float_value = 0.125f)};
-  client = GET(api, Client_Create, client, .create_options = options, .num_options = 3);
+  client = GET(Client_Create, client, .create_options = options, .num_options = 3);
   on_device = client->memories[0];
   on_host = client->memories[1];
   elsewhere = client->memories[2];
-  pjrt_program program = {sizeof program, NULL, (char *)doubling, sizeof doubling - 1, "mlir", 4};
-  executable = GET(api, Client_Compile, executable, .client = client, .program = &program);
+  CHECK_OK(compile(client, doubling, &executable));
 
   memories_have_unique_ids();
   if (!pn_executor_target(on_device->device->executor)->compute_capability) {

@@ -2,7 +2,7 @@
 #include "device/memory/pool.h"
 
 #include "base/numbers.h"
-#include "check.h"
+#include "fixtures.h"
 
 enum { BLOCKS = 200, LIMIT = 1 << 30 };
 
@@ -21,12 +21,11 @@ int main(void) {
   static pn_pool pool;
   CHECK_OK(pn_pool_init(&pool, device, (pn_pool_options){.limit = LIMIT}));
   pn_pool_block *blocks[BLOCKS] = {0}, *refused = NULL;
-  unsigned seed = 1;
+  uint64_t seed = 1;
   for (int step = 0; step < 20000; step++) {
-    pn_pool_block **block = &blocks[rand_r(&seed) % BLOCKS];
+    pn_pool_block **block = &blocks[random_below(&seed, BLOCKS)];
     pn_pool_free(&pool, *block);
-    int64_t size = rand_r(&seed);
-    size %= (int64_t)pn_bit(rand_r(&seed) % 25);
+    int64_t size = random_below(&seed, 1 << random_below(&seed, 25));
     CHECK_OK(pn_pool_allocate(&pool, size, block));
     CHECK(*block && (*block)->size == pn_round_up(pn_max(size, 1), PN_BUFFER_ALIGNMENT));
     CHECK((*block)->address % PN_BUFFER_ALIGNMENT == 0);

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "check.h"
+#include "fixtures.h"
 #include "pinion/memory.h"
 
 static const char step[] =
@@ -202,8 +202,7 @@ static void test_every_allocation_may_fail(pn_arena *arena) {
   }
 }
 
-static void run_tests(pn_arena *arena, void *context) {
-  (void)context;
+static void run_tests(pn_arena *arena) {
   test_the_first_load_records_free_memory();
   test_describing_saving_and_loading(arena);
   test_compiling_without_a_device(arena);
@@ -218,7 +217,7 @@ int main(void) {
   setenv("PINION_CACHE_DIR", "", 1);
   CHECK(close(mkstemp(path)) == 0);
   CHECK_OK(pn_device_open(PN_PLATFORM_DEFAULT, 0, &device));
-  CHECK_OK(pn_in_new_arena(run_tests, NULL));
+  CHECK_OK(in_arena(run_tests));
   pn_device_close(device);
   unlink(path);
   return 0;

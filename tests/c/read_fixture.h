@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
-#include "check.h"
+#include "fixtures.h"
 #include "ir/print.h"
 #include "read/read.h"
 

@@ -200,8 +200,6 @@ static void run_tests(pn_arena *arena, void *mutations) {
 
 // An argument sets the number of damaged copies of each program.
 int main(int argc, char **argv) {
-  pn_arena arena = {0};
   int mutations = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 3000;
-  CHECK_OK(pn_arena_try(&arena, run_tests, &mutations));
-  pn_arena_release(&arena);
+  CHECK_OK(pn_in_new_arena(run_tests, &mutations));
 }

@@ -6,11 +6,6 @@ enum { DATA_CELLS = 12, SIDE = 8, MOST_DEPTH = 3, RANDOM_PROGRAMS = 60 };
 
 static uint64_t seed;
 
-static int random_below(int bound) {
-  seed = seed * 6364136223846793005U + 1442695040888963407U;
-  return (int)((seed >> 33) % (uint64_t)bound);
-}
-
 typedef struct {
   const pn_executable *program;
   cell arguments[PORTS], results[PORTS], scratch[SCRATCH_CELLS], mailbox;
@@ -78,7 +73,7 @@ static void check_runs(pn_loaded *loaded, const pn_executable *program) {
     machine *m = &expected[run];
     *m = (machine){.program = program};
     for (int i = 0; i < PORTS * CELL; i++)
-      m->arguments[i / CELL][i % CELL] = (uint32_t)random_below(i ? 1 << 30 : 4);
+      m->arguments[i / CELL][i % CELL] = (uint32_t)random_below(&seed, i ? 1 << 30 : 4);
     for (int i = 0; i < PORTS; i++) arguments[run][i] = upload_cell(m->arguments[i]);
     pn_run_inputs inputs = {arguments[run], PORTS,
                             .callbacks = {send_mail, receive_mail, .context = mailboxes[run]}};
@@ -129,32 +124,34 @@ typedef struct {
 } context;
 
 static pn_slot random_cell(bool written) {
-  int choice = random_below(DATA_CELLS + 2);
+  int choice = random_below(&seed, DATA_CELLS + 2);
   if (choice < DATA_CELLS) return scratch(choice);
-  return written || random_below(2) ? result(choice - DATA_CELLS) : argument(choice - DATA_CELLS);
+  return written || random_below(&seed, 2) ? result(choice - DATA_CELLS)
+                                           : argument(choice - DATA_CELLS);
 }
 
 static pn_commands random_commands(context c);
 
 static void add_random_control(pn_commands *commands, context c) {
   pn_slot counter = scratch(DATA_CELLS + c.depth++);
-  int kind = random_below(3), trips = random_below(kind || random_below(2) ? 4 : c.budget + 1);
+  int kind = random_below(&seed, 3),
+      trips = random_below(&seed, kind || random_below(&seed, 2) ? 4 : c.budget + 1);
   c.budget /= trips + 1;
   c.repeats += kind == 0;
   pn_commands bodies[] = {random_commands(c), random_commands(c), random_commands(c)};
   if (kind == 0) add_repeat(commands, trips, bodies[0]);
   if (kind == 1) add_while(commands, counter, trips, bodies[0]);
   if (kind != 2) return;
-  add_count(commands, random_below(c.rarity) ? zeroes() : argument(0), counter, 1,
-            random_below(5) - 1, 0);
+  add_count(commands, random_below(&seed, c.rarity) ? zeroes() : argument(0), counter, 1,
+            random_below(&seed, 5) - 1, 0);
   add_with_bodies(commands, (pn_command){PN_COMMAND_CASE, .slot = counter}, bodies,
-                  1 + random_below(3));
+                  1 + random_below(&seed, 3));
 }
 
 static pn_commands random_commands(context c) {
   pn_commands commands = {0};
-  for (int count = random_below(c.depth ? 7 : 16); count > 0; count--) {
-    int choice = random_below(12);
+  for (int count = random_below(&seed, c.depth ? 7 : 16); count > 0; count--) {
+    int choice = random_below(&seed, 12);
     if (choice < 3 && c.depth < MOST_DEPTH) {
       add_random_control(&commands, c);
     } else if (choice == 3 && c.calls_host) {
@@ -163,11 +160,15 @@ static pn_commands random_commands(context c) {
       add_command(&commands,
                   (pn_command){PN_COMMAND_RECV, .slot = random_cell(true), .channel = 2});
     } else {
-      pn_slot in = random_cell(false), other = scratch(random_below(DATA_CELLS)),
+      pn_slot in = random_cell(false), other = scratch(random_below(&seed, DATA_CELLS)),
               out = random_cell(true);
-      mix m = {
-          in, other, out, random_below(100), random_below(c.rarity), random_below(c.repeats + 1)};
-      add_mix(&commands, m)->seconds = random_below(2) ? 1e-6 : 20e-6;
+      mix m = {in,
+               other,
+               out,
+               random_below(&seed, 100),
+               random_below(&seed, c.rarity),
+               random_below(&seed, c.repeats + 1)};
+      add_mix(&commands, m)->seconds = random_below(&seed, 2) ? 1e-6 : 20e-6;
     }
   }
   return commands;
@@ -322,7 +323,7 @@ static void test_routines(void) {
   pn_loaded *loaded = load(program);
   pn_buffer *arguments[] = {upload_cell((void *)values), upload_cell((void *)values)},
             *results[PORTS];
-  CHECK_OK(pn_execute(loaded, &(pn_run_inputs){arguments, .argument_count = PORTS}, results, NULL));
+  CHECK_OK(execute(loaded, arguments, results));
   CHECK_OK(download(results[0], got));
   for (int i = 0; i < CELL; i++)
     CHECK(got[i / SIDE * SIDE + (i + 2 + 2 * 3 * 3) % SIDE] == values[i]);
@@ -344,8 +345,4 @@ static void test_replay(void) {
   RUN(test_random_programs);
 }
 
-// Takes a backend and a test, to run only those.
-int main(int argc, char **argv) {
-  only_test = argc > 2 ? argv[2] : NULL;
-  for_each_backend(argc > 1 ? argv[1] : NULL, test_replay);
-}
+int main(int argc, char **argv) { return run_on_every_backend(argc, argv, test_replay); }

@@ -22,10 +22,6 @@ static void check_affine(pn_buffer *buffer, uint32_t value, int runs) {
   }
 }
 
-static pn_status execute(pn_loaded *loaded, pn_buffer **arguments, pn_buffer **results) {
-  return pn_execute(loaded, &(pn_run_inputs){arguments, .argument_count = PORTS}, results, NULL);
-}
-
 static pn_pointer address_of(pn_buffer *buffer) {
   pn_pointer address = 0;
   CHECK_OK(pn_buffer_address(buffer, &address));
@@ -117,6 +113,15 @@ static void test_argument_checks(void) {
   CHECK_FAILS(download(arguments[0], NULL), "deleted");
   release_all(arguments);
   pn_loaded_release(loaded);
+}
+
+static void test_code_for_another_platform_is_refused(void) {
+  pn_executable *program = affine_program();
+  pn_loaded *loaded = NULL;
+  pn_image *images = PN_COPY_ARRAY(&blank.arena, pn_image, blank.images.at, blank.images.count);
+  images[0].format = blank.target.code == PN_CODE_CUBIN ? PN_CODE_HSACO : PN_CODE_CUBIN;
+  program->images.at = images;
+  CHECK_FAILS(pn_load(executor, program, NULL, NULL, &loaded), "backend cannot run");
 }
 
 static pn_executable *donating_program(void) {
@@ -378,6 +383,7 @@ static void test_runtime(void) {
   RUN(test_strided_sources);
   RUN(test_copy_between_devices);
   RUN(test_argument_checks);
+  RUN(test_code_for_another_platform_is_refused);
   RUN(test_donation);
   RUN(test_callbacks);
   RUN(test_many_threads);
@@ -407,9 +413,7 @@ static void test_options(void) {
   pn_runtime_destroy(runtime);
 }
 
-// Takes a backend and a test, to run only those.
 int main(int argc, char **argv) {
-  only_test = argc > 2 ? argv[2] : NULL;
   test_options();
-  for_each_backend(argc > 1 ? argv[1] : NULL, test_runtime);
+  return run_on_every_backend(argc, argv, test_runtime);
 }

@@ -39,9 +39,9 @@ static bool is_watched(void) { return true; }
 static void push_range(const char *name) { open_ranges++, ranges += name != NULL; }
 static void pop_range(void) { CHECK(open_ranges-- > 0); }
 
-static pn_status run(pn_loaded *loaded, pn_buffer *const *arguments) {
+static pn_status run(pn_loaded *loaded, pn_buffer **arguments) {
   pn_buffer *results[PORTS];
-  PN_TRY(pn_execute(loaded, &(pn_run_inputs){.arguments = arguments, PORTS}, results, NULL));
+  PN_TRY(execute(loaded, arguments, results));
   release_all(results);
   return NULL;
 }
@@ -52,7 +52,7 @@ static void write_space(pn_arena *arena, void *context) {
   CHECK(memmem(space.data, space.size, wanted, strlen(wanted)));
 }
 
-static pn_trace *trace_of(pn_loaded *loaded, pn_buffer *const *arguments) {
+static pn_trace *trace_of(pn_loaded *loaded, pn_buffer **arguments) {
   CHECK_OK(pn_trace_start());
   CHECK_FAILS(pn_trace_start(), "already");
   CHECK_OK(run(loaded, arguments));
@@ -110,8 +110,7 @@ static void test_tracing(void) {
   pn_loaded_release(loaded);
 }
 
-static void test_kernels_in_bodies_go_by_their_symbols(pn_arena *arena, void *unused) {
-  (void)unused;
+static void test_kernels_in_bodies_go_by_their_symbols(pn_arena *arena) {
   static const char one[] = "one", two[] = "two", foreign[] = "foreign";
   pn_trace_span spans[] = {{.program = "run"},
                            {.label = "while", .outer = 1},
@@ -130,6 +129,6 @@ static void test_kernels_in_bodies_go_by_their_symbols(pn_arena *arena, void *un
 }
 
 int main(void) {
-  CHECK_OK(pn_in_new_arena(test_kernels_in_bodies_go_by_their_symbols, NULL));
+  CHECK_OK(in_arena(test_kernels_in_bodies_go_by_their_symbols));
   for_each_backend("queued", test_tracing);
 }

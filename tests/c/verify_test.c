@@ -104,8 +104,7 @@ static pn_status verify(pn_arena *arena, const example *op, const char *from, co
                                 PARAMETERS, type, text, type)));
 }
 
-static void run_tests(pn_arena *arena, void *context) {
-  (void)context;
+static void run_tests(pn_arena *arena) {
   for (const example *op = examples; op < examples + PN_COUNT_OF(examples); op++) {
     CHECK_OK(verify(arena, op, "", ""));
     for (int i = 0; i < PN_COUNT_OF(op->edits) && op->edits[i][0]; i++) {
@@ -114,4 +113,4 @@ static void run_tests(pn_arena *arena, void *context) {
   }
 }
 
-int main(void) { CHECK_OK(pn_in_new_arena(run_tests, NULL)); }
+int main(void) { CHECK_OK(in_arena(run_tests)); }

@@ -25,6 +25,7 @@ typedef struct {
 static bool stands_at(const uint8_t *data, size_t size, size_t at, const char *word,
                       size_t length) {
   if (!at || at + length >= size || memcmp(data + at, word, length) != 0) return false;
+  // Such as %17, %cst_17 and %arg17.
   bool name = data[at - 1] == '%' || data[at - 1] == '_' || data[at - 1] == 'g';
   bool number = isdigit((unsigned char)word[0]);
   return !name && !isdigit(data[at + length]) &&
