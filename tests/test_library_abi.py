@@ -17,6 +17,7 @@ from abi import (
     same_transforms,
     verify,
 )
+from pinion.library import wheel_folders
 
 pytestmark = pytest.mark.once
 
@@ -47,6 +48,15 @@ def test_nvrtc():
         pytest.skip("needs NVIDIA's headers")
     prelude = includes("toolchain/rtc.h", "nvrtc.h")
     verify(prelude + same_functions(prelude, CUDA, ["NVRTC"]), CUDA)
+
+
+def test_nvfatbin():
+    folders = (folder.with_name("include") for folder in wheel_folders())
+    include = next((folder for folder in folders if (folder / "nvFatbin.h").exists()), None)
+    if not include:
+        pytest.skip("needs nvFatbin's header")
+    prelude = includes("toolchain/nvfatbin.h", "nvFatbin.h")
+    verify(prelude + same_functions(prelude, include, ["FATBIN"]), include)
 
 
 def test_nvjitlink():

@@ -1,4 +1,5 @@
-// Assembling and linking your own PTX for an NVIDIA GPU, without having one.
+// Preparing your own code for GPUs, without having one: assembling and linking PTX, and packing the
+// code for several chips into one file.
 #pragma once
 
 #include <stdbool.h>
@@ -28,6 +29,21 @@ typedef struct {
 // Thread-safe. A chip that the installed nvJitLink lacks is PN_UNIMPLEMENTED, and a bad flag or
 // source is PN_INVALID_ARGUMENT with the tool's own message. `flags` may be NULL.
 PN_API pn_status pn_assemble(const pn_assembly_request *request, pn_assembly *out);
+
+typedef struct {
+  const char *chip; // As for pn_assemble.
+  const void *code; // A cubin or PTX for an NVIDIA chip, or a code object for an AMD one.
+  size_t size;
+} pn_chip_code;
+
+typedef struct {
+  void *code; // The caller frees it with `free`.
+  size_t size;
+} pn_packed_code;
+
+// Makes a fatbin of parts for NVIDIA's chips, or an offload bundle of parts for AMD's. Given that,
+// pn_kernel_library_load picks the part for its device. A fatbin's PTX also serves later chips.
+PN_API pn_status pn_pack_code(const pn_chip_code *parts, int count, pn_packed_code *out);
 
 #ifdef __cplusplus
 }

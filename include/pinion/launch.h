@@ -28,7 +28,8 @@ typedef struct pn_kernel_library pn_kernel_library;
 PN_API pn_status pn_kernel_library_compile(pn_device *device, const char *source,
                                            pn_kernel_library **out);
 
-// Loads a GPU's own code: PTX, a cubin or a fatbin for CUDA. Copies it.
+// Loads a GPU's own code, which it copies: PTX, a cubin or a fatbin for CUDA; a code object or an
+// offload bundle for HIP.
 PN_API pn_status pn_kernel_library_load(pn_device *device, const void *code, size_t size,
                                         pn_kernel_library **out);
 

@@ -36,6 +36,8 @@ static const dependency dependencies[] = {
     {"cuDNN", "convolutions on NVIDIA GPUs", PN_PLATFORM_CUDA, .role = PN_CONVOLUTION_LIBRARY},
     {"NCCL", "collectives between NVIDIA GPUs", PN_PLATFORM_CUDA, .describe = pn_describe_nccl},
     {"NVRTC", "your own C kernels on NVIDIA GPUs", PN_PLATFORM_CUDA, .describe = pn_describe_nvrtc},
+    {"nvFatbin", "packing your own code for several NVIDIA GPUs", PN_PLATFORM_CUDA,
+     .describe = pn_describe_nvfatbin},
     {"CUPTI", "profiles of NVIDIA GPUs", PN_PLATFORM_CUDA, .describe = pn_describe_cupti},
     {"NVTX", "naming kernels in Nsight", PN_PLATFORM_CUDA, .describe = pn_describe_nvtx},
     {"hiprtc", "compiling for AMD GPUs", .describe = pn_describe_hiprtc},

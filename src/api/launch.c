@@ -1,13 +1,13 @@
 // Users' kernels, for the public API.
 #include "pinion/launch.h"
 
-#include <elf.h>
 #include <string.h>
 
 #include "api/device.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "toolchain/containers.h"
 #include "toolchain/source.h"
 
 enum { MOST_ARGUMENTS = 4096, CPU_BLOCK_THREADS = 1024 };
@@ -61,36 +61,12 @@ pn_status pn_kernel_library_compile(pn_device *device, const char *source,
   return status;
 }
 
-static bool ends_within(uint64_t start, uint64_t length, size_t size) {
-  return start <= size && length <= size - start;
-}
-
-// Drivers take no size, so they would read past the end of a file that was cut short.
-static bool is_whole(const void *code, size_t size) {
-  static const uint32_t FATBIN_MAGIC = 0xBA55ED50;
-  if (size >= SELFMAG && memcmp(code, ELFMAG, SELFMAG) == 0) {
-    Elf64_Ehdr elf;
-    if (size < sizeof elf) return false;
-    memcpy(&elf, code, sizeof elf);
-    return ends_within(elf.e_shoff, (uint64_t)elf.e_shnum * elf.e_shentsize, size) &&
-           ends_within(elf.e_phoff, (uint64_t)elf.e_phnum * elf.e_phentsize, size);
-  }
-  struct {
-    uint32_t magic;
-    uint16_t version, header_bytes;
-    uint64_t bytes;
-  } fatbin = {0};
-  memcpy(&fatbin, code, (size_t)pn_min((int64_t)size, sizeof fatbin));
-  return fatbin.magic != FATBIN_MAGIC ||
-         (size >= sizeof fatbin && ends_within(fatbin.header_bytes, fatbin.bytes, size));
-}
-
 pn_status pn_kernel_library_load(pn_device *device, const void *code, size_t size,
                                  pn_kernel_library **out) {
   *out = NULL;
   PN_TRY(pn_check_attached());
   if (!code || !size) return pn_fail(PN_INVALID_ARGUMENT, "the kernels' code is empty");
-  if (!is_whole(code, size))
+  if (!pn_is_whole_code((pn_bytes){code, size}))
     return pn_fail(PN_INVALID_ARGUMENT, "the kernels' code is cut short at %zu bytes", size);
   if (on_cpu(device)) {
     return pn_fail(PN_INVALID_ARGUMENT,

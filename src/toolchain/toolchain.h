@@ -11,6 +11,7 @@ void pn_identify_toolchain(pn_text *out, const pn_target *target);
 // Each prints that compiler's version or file, or raises if it is missing.
 void pn_describe_nvjitlink(pn_text *out);
 void pn_describe_nvrtc(pn_text *out);
+void pn_describe_nvfatbin(pn_text *out);
 void pn_describe_hiprtc(pn_text *out);
 
 // Adds an entry to `executable->kernels` for each of the distinct `kernels`, in order, and their

@@ -2,6 +2,7 @@
 //
 // Both work on arrays whose features come last: input[batch, spatial..., feature],
 // kernel[output feature, spatial..., input feature] and output[batch, spatial..., feature].
+#include "ir/shapes.h"
 #include "passes/linalg/lowerings.h"
 
 // Fewer multiplications than this are not worth a library call, or the time to load one.
