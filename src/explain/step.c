@@ -11,9 +11,6 @@
 #include "plan/fourier.h"
 #include "plan/matmul.h"
 #include "plan/ordering.h"
-#include "plan/planner.h"
-
-enum { MOST_NAMED_OPS = 6 };
 
 typedef struct {
   pn_arena *arena;
@@ -21,9 +18,7 @@ typedef struct {
   const pn_map *traffic;
   pn_report_step *out;
   pn_map seen; // Nodes by address, sources by text, and operations.
-  pn_text operations;
-  bool named[PN_OP_COUNT];
-  int named_count;
+  pn_op_names operations;
 } describer;
 
 static bool is_new(describer *d, const void *key, size_t size) {
@@ -31,15 +26,6 @@ static bool is_new(describer *d, const void *key, size_t size) {
   bool fresh = !*slot;
   *slot = d;
   return fresh;
-}
-
-static void name_op(describer *d, const pn_node *node) {
-  pn_op op = node->op;
-  if (d->named[op] || d->named_count > MOST_NAMED_OPS) return;
-  d->named[op] = true;
-  pn_print(&d->operations, "%s%s", d->named_count ? ", " : "",
-           d->named_count < MOST_NAMED_OPS ? pn_planned_op_name(node) : "...");
-  d->named_count++;
 }
 
 static void add_source(describer *d, pn_source_location location) {
@@ -57,7 +43,7 @@ static void name_task(describer *d, const pn_task *task) {
     const pn_node *node = nodes.at[n];
     bool is_plumbing = node->op == PN_OP_CONSTANT || node->op == PN_OP_BROADCAST ||
                        node->op == PN_OP_RESHAPE || node->op == PN_OP_ROUTINE;
-    if (!n || !is_plumbing) name_op(d, node);
+    if (!n || !is_plumbing) pn_name_op(&d->operations, node);
     if (node->op != PN_OP_CONSTANT && (!n || !is_plumbing)) add_source(d, node->location);
     if (!pn_task_fuses(task) && task->kind != PN_TASK_OWN_EMITTER) return;
     if (task->value && !task->defines_value && task->scope->tensors[task->value->id]) return;
@@ -184,11 +170,10 @@ static void describe_tiled(describer *d, const pn_matmul *matmul) {
 
 static void describe_chain(describer *d, const pn_chain *chain) {
   int64_t lines = pn_ints_product(chain->across);
-  int transforms = 0;
+  int transforms = pn_transform_count(chain);
   PN_EACH (stage, chain->stages) {
     name_task(d, *stage);
     d->out->flops += count_flops(d, *stage);
-    transforms += !(*stage)->value;
   }
   d->out->flops += 5.0 * transforms * (double)lines * chain->length * log2(chain->length);
   d->out->method = pn_format(d->arena, "%d transform%s of %" PRId64 " by %d points", transforms,
@@ -260,8 +245,8 @@ static void describe_routine(describer *d, const pn_routine *routine) {
   }
   d->out->method = method.data;
   d->out->flops = pn_routine_flops(routine);
-  d->operations = (pn_text){.arena = d->arena};
-  pn_print(&d->operations, "%s", pn_routine_name(routine));
+  d->operations.text = (pn_text){.arena = d->arena};
+  pn_print(&d->operations.text, "%s", pn_routine_name(routine));
 }
 
 static void describe_control(describer *d, const pn_task *task) {
@@ -333,7 +318,7 @@ static void describe_task(describer *d, const pn_task *task) {
 
 void pn_describe_step(pn_arena *arena, const pn_target *target, const pn_step *step,
                       const pn_map *traffic, const pn_kernel *kernel, pn_report_step *out) {
-  describer d = {arena, target, traffic, out, .operations = {.arena = arena}};
+  describer d = {arena, target, traffic, out, .operations.text.arena = arena};
   out->seconds = step->seconds;
   out->measured_seconds = NAN;
   if (step->parts.count) {
@@ -341,5 +326,5 @@ void pn_describe_step(pn_arena *arena, const pn_target *target, const pn_step *s
   } else {
     describe_task(&d, step->task);
   }
-  out->operations = d.operations.size ? d.operations.data : "copy";
+  out->operations = d.operations.text.size ? d.operations.text.data : "copy";
 }

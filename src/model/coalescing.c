@@ -45,13 +45,14 @@ pn_coalescing pn_coalesce(const pn_target *target, const pn_extent *box, int sid
       target->sector_bytes * units_touched(box, sides, element_bytes, target->sector_bytes);
   cost.distinct_lines = units_touched(box, sides, element_bytes, PN_LINE_BYTES);
   // Each instruction passes once through every line that its threads touch.
-  double lines_each =
-      units_touched(box + thread_sides, sides - thread_sides, element_bytes, PN_LINE_BYTES);
+  const pn_extent *across = box + thread_sides;
+  int wave_sides = sides - thread_sides;
+  double lines_each = units_touched(across, wave_sides, element_bytes, PN_LINE_BYTES);
   // Even what all threads share has to be delivered to each.
   double delivered_bytes = cost.elements * element_bytes * target->wave_size;
   cost.lines = fmax(cost.instructions * lines_each,
                     fmax(cost.sector_bytes, delivered_bytes / 2) / PN_LINE_BYTES);
-  cost.sector_touches = cost.instructions * units_touched(box + thread_sides, sides - thread_sides,
-                                                          element_bytes, target->sector_bytes);
+  cost.sector_touches =
+      cost.instructions * units_touched(across, wave_sides, element_bytes, target->sector_bytes);
   return cost;
 }

@@ -125,3 +125,16 @@ pn_collective_estimate pn_collective_time(const pn_target *target, const pn_coll
   g.best.seconds += (arrays - 1) * target->launch_seconds;
   return g.best;
 }
+
+double pn_exchanged_bytes(const pn_node *collective) {
+  double sent = 0, received = 0;
+  PN_EACH (operand, collective->operands) sent += (double)pn_byte_size((*operand)->type);
+  PN_EACH (result, collective->results) received += (double)pn_byte_size((*result)->type);
+  bool ragged = collective->attributes.collective.kind == PN_RAGGED_ALL_TO_ALL;
+  return ragged ? (double)pn_byte_size(collective->operands.at[1]->type) : fmax(sent, received);
+}
+
+pn_collective_estimate pn_estimate_collective(const pn_target *target, const pn_node *collective) {
+  return pn_collective_time(target, &collective->attributes.collective,
+                            pn_exchanged_bytes(collective), collective->results.count);
+}

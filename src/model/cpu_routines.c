@@ -9,16 +9,11 @@ static double shared_seconds(const pn_target *target, double cycles) {
   return (cores < 2 ? cycles : cycles / cores + waking_cycles) / target->clock_hz;
 }
 
-static double lanes_for(const pn_target *target, pn_dtype dtype) {
-  double lanes = pn_real_dtype(dtype) == PN_F64 ? target->f64_lanes : target->f32_lanes;
-  return lanes / (pn_is_complex(dtype) ? 4 : 1);
-}
-
 // A tile has an even number of rows, and with one vector of columns it waits for its sums.
 static double gemm_cycles(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm) {
   const double per_call = 1000, per_problem = 200, per_result = 0.3, per_packed = 0.4,
                per_term = 0.55;
-  double lanes = lanes_for(target, dtype), rows = (double)pn_round_up(gemm->m, 2),
+  double lanes = pn_lanes_for(target, dtype), rows = (double)pn_round_up(gemm->m, 2),
          depth = (double)gemm->k;
   double vectors = fmax(ceil((double)gemm->n / lanes), 2), columns = vectors * lanes;
   return per_call + (double)gemm->batch * (per_problem + rows * vectors * depth * per_term +
@@ -28,7 +23,7 @@ static double gemm_cycles(const pn_target *target, pn_dtype dtype, const pn_gemm
 pn_estimate pn_cpu_routine_time(const pn_target *target, const pn_routine *routine) {
   pn_dtype dtype = (pn_dtype)routine->dtype;
   double flops_per_cycle =
-      (routine->kind == PN_ROUTINE_FFT ? 1 : 0.5) * lanes_for(target, pn_real_dtype(dtype));
+      (routine->kind == PN_ROUTINE_FFT ? 1 : 0.5) * pn_lanes_for(target, pn_real_dtype(dtype));
   double compute = shared_seconds(target, routine->kind == PN_ROUTINE_GEMM
                                               ? gemm_cycles(target, dtype, &routine->gemm)
                                               : 1000 + pn_routine_flops(routine) / flops_per_cycle);
@@ -41,7 +36,7 @@ pn_estimate pn_cpu_routine_time(const pn_target *target, const pn_routine *routi
 // Lanes lie along the longer side of the result, or else along the depth, and must then be merged.
 double pn_cpu_reduction_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm) {
   const double merging_cycles = 8, compile_cycles = 600;
-  double lanes = lanes_for(target, dtype), depth = (double)gemm->k;
+  double lanes = pn_lanes_for(target, dtype), depth = (double)gemm->k;
   double each = (double)gemm->n >= lanes ? depth / lanes * (pn_dtype_bytes(dtype) < 4 ? 1.5 : 1)
                                          : fmin(depth, ceil(depth / lanes) + merging_cycles);
   return target->launch_seconds +

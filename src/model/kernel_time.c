@@ -21,8 +21,8 @@ static const double contended_cycles = 13.1; // Between atomics on one line.
 static const double block_cycles = 136;      // Between the starts of two blocks.
 static const double fetch_cycles = 1.14;     // For each instruction, the first time that it runs.
 
-static const double ragged_share =
-    0.106; // Of a round of blocks, lost as the chip fills and drains.
+// Of a round of blocks, lost as the chip fills and drains.
+static const double ragged_share = 0.106;
 static const double most_registers = 255;
 
 const char *pn_limit_name(pn_limit limit) {

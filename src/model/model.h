@@ -7,11 +7,18 @@
 #include "target/routine.h"
 #include "target/target.h"
 
+// op_cost.c
+
 // The instructions that one element of an elementwise op takes, in units of an f32 add.
 double pn_op_instructions(const pn_target *target, const pn_node *node);
 double pn_region_instructions(const pn_target *target, const pn_graph *region);
 
-enum { PN_LINE_BYTES = 128 };
+// The multiply-adds of this type that one processor does in a cycle, without matrix units.
+double pn_lanes_for(const pn_target *target, pn_dtype dtype);
+
+// coalescing.c
+
+enum { PN_LINE_BYTES = 128 }; // Of a GPU's caches.
 
 // One side of the box of elements that an access covers.
 typedef struct {
@@ -31,6 +38,8 @@ typedef struct {
 // within each thread and the rest across threads. Rows start at multiples of `alignment` elements.
 pn_coalescing pn_coalesce(const pn_target *target, const pn_extent *box, int sides,
                           int thread_sides, int element_bytes, int64_t alignment);
+
+// kernel_time.c
 
 // A CPU's instructions and requests are its cycles, at these rates.
 enum { PN_CPU_ISSUE_WIDTH = 2, PN_CPU_REQUEST_CYCLES = 3 };
@@ -103,15 +112,22 @@ double pn_price_with_compile(const pn_target *target, double seconds, double ins
 // A kernel that streams `bytes` and executes `instructions` at full speed, launch excluded.
 double pn_streaming_time(const pn_target *target, double bytes, double instructions);
 
+// What it costs a device to decide on a trip or a branch between kernels.
+double pn_decision_time(const pn_target *target);
+
+// routine_time.c, which leaves a CPU's routines to cpu_routines.c
+
 double pn_gemm_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm);
 double pn_routine_time(const pn_target *target, const pn_routine *routine);
 pn_estimate pn_routine_time_given(const pn_target *target, const pn_routine *routine,
                                   pn_traffic traffic);
 pn_estimate pn_cpu_routine_time(const pn_target *target, const pn_routine *routine);
-double pn_cpu_reduction_time(const pn_target *target, pn_dtype dtype,
-                             const pn_gemm *gemm); // As a kernel.
+
+// The product as a generated kernel that sums it term by term.
+double pn_reduction_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm);
+double pn_cpu_reduction_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm);
+
+// routine_work.c
+
 double pn_routine_flops(const pn_routine *routine);
 double pn_routine_bytes(const pn_routine *routine);
-
-// What it costs a device to decide on a trip or a branch between kernels.
-double pn_decision_time(const pn_target *target);

@@ -44,7 +44,7 @@ double pn_op_instructions(const pn_target *target, const pn_node *node) {
   pn_dtype dtype = node->operands.at[node->operands.count - 1]->type.dtype;
   pn_dtype result = node->results.at[0]->type.dtype;
   double count = f32_instructions(node->op);
-  bool is_function = count >= 7;
+  bool is_function = count >= f32_instructions(PN_OP_EXP);
   bool on_cpu = !pn_is_gpu(target); // It has no units for functions, nor for rounding to halves.
   if (on_cpu && (node->op == PN_OP_EXP || node->op == PN_OP_EXP2 || count > 12)) count *= 2;
   if (on_cpu && (node->op == PN_OP_DIVIDE || node->op == PN_OP_SQRT)) count = 8;
@@ -65,4 +65,9 @@ double pn_region_instructions(const pn_target *target, const pn_graph *region) {
     if (pn_has_trait((*node)->op, PN_ELEMENTWISE)) count += pn_op_instructions(target, *node);
   }
   return count;
+}
+
+double pn_lanes_for(const pn_target *target, pn_dtype dtype) {
+  double lanes = pn_real_dtype(dtype) == PN_F64 ? target->f64_lanes : target->f32_lanes;
+  return lanes / (pn_is_complex(dtype) ? 4 : 1);
 }

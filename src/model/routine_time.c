@@ -19,11 +19,11 @@ typedef struct {
   double flops; // The rate that `speed` is a share of.
 } product;
 
+// As pn_blend, for activities that overlap more nearly in full.
 static double overlap(double a, double b) { return cbrt(a * a * a + b * b * b); }
 
 static double plain_flops(const pn_target *target, pn_dtype dtype) {
-  double lanes = pn_real_dtype(dtype) == PN_F64 ? target->f64_lanes : target->f32_lanes;
-  return 2 * target->processors * target->clock_hz * lanes / (pn_is_complex(dtype) ? 4 : 1);
+  return 2 * target->processors * target->clock_hz * pn_lanes_for(target, dtype);
 }
 
 // A processor takes one tile at a time and walks its depth. The library is trusted to pick the best
@@ -234,4 +234,14 @@ double pn_routine_time(const pn_target *target, const pn_routine *routine) {
 double pn_gemm_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm) {
   return pn_routine_time(target,
                          &(pn_routine){.kind = PN_ROUTINE_GEMM, .dtype = dtype, .gemm = *gemm});
+}
+
+double pn_reduction_time(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm) {
+  if (!pn_is_gpu(target)) return pn_cpu_reduction_time(target, dtype, gemm);
+  const double instructions_per_term = pn_is_complex(dtype) ? 10 : 4;
+  double terms = (double)gemm->batch * (double)gemm->m * (double)gemm->n * (double)gemm->k;
+  double bytes = terms * pn_dtype_bytes(dtype);
+  double distinct = bytes / (double)pn_min(gemm->m, gemm->n);
+  return pn_empty_kernel_time(target) + (bytes - distinct) / target->cache_bandwidth +
+         pn_streaming_time(target, distinct, terms * instructions_per_term);
 }

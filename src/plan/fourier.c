@@ -6,6 +6,7 @@
 #include "plan/planner.h"
 
 enum {
+  FEWEST_THREADS = 128,
   MOST_THREADS = 512,
   REACH = 64,              // In tasks, either way.
   MOST_HELD_BYTES = 384,   // Of a thread's transforms, which at worst are all in registers at once.
@@ -40,7 +41,7 @@ static pn_chain *begin_chain(pn_planner *planner, pn_task *transform) {
     if (2 * least * line_threads <= MOST_THREADS && lines >= 4 * least * target->processors)
       least *= 2;
   }
-  int64_t wanted = pn_max(least, pn_ceil_power_of_two(pn_ceil_div(128, line_threads)));
+  int64_t wanted = pn_max(least, pn_ceil_power_of_two(pn_ceil_div(FEWEST_THREADS, line_threads)));
   chain->block_lines = (int)pn_min(wanted, lines);
   PN_PUSH(planner->arena, &chain->stages, transform);
   return chain;
@@ -56,8 +57,7 @@ static bool conflicts_with_any(pn_tasks tasks, const pn_task *task) {
 // Whether a stage reads the memory of `tensor`, which has `dims`, only at its own position.
 static bool reads_in_step(pn_planner *planner, const pn_task *stage, pn_tensor *tensor,
                           pn_ints dims) {
-  pn_index_space *space = &planner->space;
-  const pn_index *own = pn_linearize(space, pn_any_position(space, dims, 0), dims);
+  const pn_index *own = pn_own_index(planner, dims);
   PN_EACH (access, stage->accesses) {
     if (pn_tensor_root(access->tensor) != pn_tensor_root(tensor)) continue;
     if (access->tensor != tensor || access->index != own ||
@@ -166,14 +166,14 @@ static pn_task *finish_chain(pn_planner *planner, pn_chain *chain, const pn_task
                     .chain = chain};
   PN_EACH (stage, chain->stages) {
     pn_tensor *result = pn_task_output(*stage, 0);
-    if (result->accesses == count_accesses(chain, result)) continue;
+    if (result->access_count == count_accesses(chain, result)) continue;
     PN_PUSH(planner->arena, &chain->exported, result);
     pn_add_access(planner, task, result, NULL, true);
   }
   pn_map seen = {0};
   PN_EACH (stage, chain->stages) {
     PN_EACH (read, (*stage)->accesses) {
-      void **slot = pn_map_slot(planner->arena, &seen, &read->tensor->id, sizeof read->tensor->id);
+      void **slot = pn_tensor_slot(planner->arena, &seen, read->tensor);
       if (!*slot && !is_written(chain, read->tensor))
         pn_add_access(planner, task, read->tensor, NULL, false);
       *slot = task;
@@ -223,6 +223,7 @@ static void extend_backwards(pn_planner *planner, pn_chain *chain, pn_tasks task
   }
 }
 
+// A tensor that a chain writes, and that may be stored in tiles.
 typedef struct {
   pn_ints dims;
   int accesses; // By chains that could take it in tiles.
@@ -232,7 +233,8 @@ typedef struct {
 static bool suits_tiles(const pn_chain *chain) {
   int rank = chain->across.count, line_threads = chain->length / chain->points;
   if (rank < 2 || chain->along < rank - 2) return false;
-  if (chain->across.at[2 * rank - 3 - chain->along] < 8 * (int64_t)PN_CHAIN_TILE) return false;
+  int other = chain->along == rank - 1 ? rank - 2 : rank - 1;
+  if (chain->across.at[other] < 8 * (int64_t)PN_CHAIN_TILE) return false;
   return chain->along == rank - 1 ? 2 * line_threads <= MOST_THREADS
                                   : chain->block_lines <= PN_CHAIN_TILE;
 }
@@ -241,7 +243,7 @@ static void vote_for_tiles(pn_planner *planner, const pn_chain *chain, pn_map *c
   PN_EACH (stage, chain->stages) {
     PN_EACH (access, (*stage)->accesses) {
       pn_tensor *tensor = access->tensor;
-      void **slot = pn_map_slot(planner->arena, candidates, &tensor->id, sizeof tensor->id);
+      void **slot = pn_tensor_slot(planner->arena, candidates, tensor);
       if (!*slot && access->written) {
         *slot = PN_COPY_ARRAY(planner->arena, tile_candidate,
                               (&(tile_candidate){.dims = written_dims(*stage)}), 1);
@@ -258,8 +260,8 @@ static void take_tiles(pn_planner *planner, const pn_task *task, const pn_map *c
   pn_chain *chain = task->chain;
   PN_EACH (access, task->accesses) {
     pn_tensor *tensor = access->tensor;
-    const tile_candidate *c = pn_map_get(candidates, &tensor->id, sizeof tensor->id);
-    if (!c || !c->by_columns || c->accesses != tensor->accesses) continue;
+    const tile_candidate *c = pn_tensor_entry(candidates, tensor);
+    if (!c || !c->by_columns || c->accesses != tensor->access_count) continue;
     PN_PUSH(planner->arena, &chain->tiled, tensor);
     tensor->count = 1;
     for (int d = 0; d < c->dims.count; d++)
@@ -303,10 +305,7 @@ pn_tasks pn_chain_transforms(pn_planner *planner, pn_tasks tasks) {
     PN_EACH (task, stretch) tasks.at[next++] = *task;
     start = last - stretch.count;
   }
-  pn_tasks chained = {0};
-  PN_EACH (task, tasks) {
-    if (*task) PN_PUSH(planner->arena, &chained, *task);
-  }
+  pn_tasks chained = pn_without_gaps(planner, tasks);
   lay_out_in_tiles(planner, chained);
   return chained;
 }

@@ -28,3 +28,9 @@ typedef struct pn_chain {
 static inline const pn_value *pn_stage_input(const pn_task *stage) {
   return stage->value ? stage->value : stage->node->operands.at[0];
 }
+
+static inline int pn_transform_count(const pn_chain *chain) {
+  int count = 0;
+  PN_EACH (stage, chain->stages) count += !(*stage)->value;
+  return count;
+}

@@ -38,7 +38,7 @@ typedef struct pn_matmul {
   const pn_nest *nest;
 } pn_matmul;
 
-// matmul_tiling.c
+// products/tiling.c
 
 bool pn_uses_matrix_units(const pn_target *target, pn_dtype dtype, pn_precision precision);
 pn_tiling pn_choose_tiling(const pn_target *target, const pn_matmul_problem *problem,
@@ -58,8 +58,6 @@ static inline int pn_fma_lanes(const pn_target *target, int side) {
 
 // How many adjacent elements of a side a thread fetches at once.
 int pn_fetch_width(const pn_matmul_problem *problem, int side);
-
-// matmul.c
 
 static inline bool pn_is_tiled_product(const pn_node *node) {
   return node->op == PN_OP_DOT && pn_rank(node->results.at[0]) == PN_TILED_RANK;

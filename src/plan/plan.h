@@ -1,4 +1,8 @@
 // The plan: every decision about a program, ready for code generation.
+//
+// A plan is a block of steps that run in order. A step is one kernel, call or transfer, or control
+// flow with blocks of its own. A fused kernel has one or more parts: a fusion (fusion.h) of tasks
+// (task.h), under a schedule (schedule.h).
 #pragma once
 
 #include "plan/schedule.h"
@@ -72,8 +76,13 @@ typedef struct pn_plan {
 pn_plan *pn_plan_program(pn_arena *arena, const pn_target *target, const pn_module *module,
                          const pn_graph *graph, int schedule);
 
+// plan.c
+
 // The tensor in memory that takes what a part writes to `tensor`; NULL if it stays on the chip.
 pn_tensor *pn_part_destination(const pn_target *target, const pn_part *part, pn_tensor *tensor);
+
+// Whether the kernel stays right if it writes `output` over `input`.
+bool pn_can_overwrite(const pn_part *part, const pn_tensor *input, const pn_tensor *output);
 
 // Calls `visit` for each tensor in memory that a step touches itself, perhaps more than once.
 typedef void (*pn_tensor_visitor)(void *context, pn_tensor *tensor, bool written);
@@ -87,9 +96,22 @@ bool pn_holds_chip(const pn_target *target, const pn_block *block, const pn_step
 // Roughly how many instructions one thread would take to run all of a block's kernels.
 double pn_count_instructions(const pn_block *block);
 
+// labels.c
+
+// A list of ops, each kind once, that ends in "..." if it gets long. Initialise the text's arena.
+typedef struct {
+  pn_text text;
+  bool named[PN_OP_COUNT];
+  int count;
+} pn_op_names;
+
+bool pn_name_op(pn_op_names *names, const pn_node *node); // False if its kind was there already.
+
 // What a step computes and where the user wrote it, such as "reduce, divide at model.py:12".
 const char *pn_step_label(pn_arena *arena, const pn_step *step);
 // The full name of the op at that place, such as "jit(f)/encoder/reduce_sum", or "".
 const char *pn_step_scope(pn_arena *arena, const pn_step *step);
-const char *pn_planned_op_name(const pn_node *node); // Attention without a softmax is "pairwise".
+
+// print.c
+
 void pn_print_plan(pn_text *text, const pn_plan *plan);

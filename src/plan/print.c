@@ -1,68 +1,10 @@
 // The plan as text, for dumps and tests.
 #include <inttypes.h>
 
-#include "base/numbers.h"
 #include "plan/attention.h"
 #include "plan/fourier.h"
 #include "plan/matmul.h"
 #include "plan/plan.h"
-
-enum { MOST_NAMED_OPS = 6 };
-
-typedef struct {
-  pn_text text;
-  bool named[PN_OP_COUNT];
-  int count;
-  pn_source_location location;
-} label;
-
-const char *pn_planned_op_name(const pn_node *node) {
-  if (node->op == PN_OP_ROUTINE) return pn_routine_name(node->attributes.routine);
-  if (node->op == PN_OP_FOREIGN_CALL) return node->attributes.foreign.target.target;
-  if (node->op == PN_OP_COLLECTIVE) return pn_collective_name(&node->attributes.collective);
-  const pn_attention *how = node->op == PN_OP_ATTENTION ? node->attributes.attention : NULL;
-  return how && !how->finds_max && how->shift < 0 ? "pairwise" : pn_ops[node->op].name;
-}
-
-static void name_task(label *l, const pn_task *task) {
-  const pn_node *node = task->node;
-  if (!node || l->named[node->op]) return;
-  l->named[node->op] = true;
-  if (!l->location.file) l->location = node->location;
-  if (l->count <= MOST_NAMED_OPS) {
-    pn_print(&l->text, "%s%s", l->count ? ", " : "",
-             l->count < MOST_NAMED_OPS ? pn_planned_op_name(node) : "...");
-  }
-  l->count++;
-}
-
-static label name_step(pn_arena *arena, const pn_step *step) {
-  label l = {.text = {.arena = arena}};
-  if (step->task) name_task(&l, step->task);
-  PN_EACH (part, step->parts) {
-    PN_EACH (placed, (*part)->fusion->tasks) name_task(&l, (*placed)->task);
-  }
-  return l;
-}
-
-const char *pn_step_label(pn_arena *arena, const pn_step *step) {
-  label l = name_step(arena, step);
-  if (!l.count) pn_print(&l.text, "copy");
-  if (l.location.file) pn_print(&l.text, " at %s:%d", l.location.file, l.location.line);
-  return l.text.data;
-}
-
-static void print_scopes(pn_text *text, const pn_source_location *location) {
-  if (location->call) print_scopes(text, location->call);
-  if (location->name) pn_print(text, "%s%s", text->size ? "/" : "", location->name);
-}
-
-const char *pn_step_scope(pn_arena *arena, const pn_step *step) {
-  label l = name_step(arena, step);
-  pn_text text = {.arena = arena};
-  print_scopes(&text, &l.location);
-  return text.size ? text.data : "";
-}
 
 static void print_part(pn_text *text, const pn_part *part, int indent) {
   const pn_fusion *fusion = part->fusion;
@@ -110,8 +52,7 @@ static void print_attention(pn_text *text, const pn_attention *how, int indent) 
 
 static void print_chain(pn_text *text, const pn_task *task, int indent) {
   const pn_chain *chain = task->chain;
-  int transforms = 0;
-  PN_EACH (stage, chain->stages) transforms += !(*stage)->value;
+  int transforms = pn_transform_count(chain);
   pn_print(text, "%*s%d transforms and %d maps of %" PRId64 " lines of %d, ", indent, "",
            transforms, chain->stages.count - transforms, pn_ints_product(chain->across),
            chain->length);

@@ -18,6 +18,12 @@ typedef struct {
   bool backwards;    // It starts at the end of its arrays, where the kernel before it stopped.
 } pn_schedule;
 
+// Without vectors, batches or splits.
+static inline pn_schedule pn_plain_schedule(int threads, int lanes, int unroll) {
+  return (pn_schedule){threads,          lanes,        .slice_vector = 1, .vector = 1,
+                       .unroll = unroll, .batches = 1, .splits = 1};
+}
+
 // One loop of a kernel. Its `extent` points, in vectors, are dealt to `parts` blocks; in each of
 // its batches, a block gives `depth` vectors to each of `lanes` threads, numbered `spacing` apart.
 // Points left over from the last whole vector are not covered.
@@ -26,6 +32,12 @@ typedef struct {
   int vector, depth, lanes, spacing;
   int abreast; // Unless 0, a CPU runs its batches side by side, in the lanes of so many vectors.
 } pn_axis;
+
+// One thread takes the points, one in each batch.
+static inline pn_axis pn_serial_axis(int64_t extent) {
+  return (pn_axis){extent,     .parts = 1, .batches = extent, .vector = 1,
+                   .depth = 1, .lanes = 1, .spacing = 1};
+}
 
 pn_axis pn_slice_axis(const pn_fusion *fusion, const pn_schedule *schedule);
 int64_t pn_block_count(const pn_fusion *fusion, const pn_schedule *schedule);
@@ -42,6 +54,10 @@ typedef enum { PN_HOME_REGISTERS, PN_HOME_SHARED, PN_HOME_GLOBAL } pn_local_home
 
 pn_local_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const pn_local *local,
                          const pn_schedule *schedule);
+
+// The farthest place that an access goes to: a write of an exported local also reaches memory.
+pn_local_home pn_reach_of(const pn_target *target, const pn_fusion *fusion,
+                          const pn_sweep_access *use, const pn_schedule *schedule);
 
 // How many blocks each leave a partial result of a reduction; 1 if it is finished in the kernel.
 int64_t pn_partial_count(const pn_fusion *fusion, const pn_placed_task *placed,

@@ -31,7 +31,7 @@ typedef struct pn_tensor {
   bool offloaded;         // A temporary in pinned host memory.
   bool cold;              // It will have left the cache by the time that it is read.
   bool detachable;        // A loop body's view of a small carry, which may become a copy of it.
-  int accesses;           // By tasks, plus one if it outlives its scope.
+  int access_count;       // By tasks, plus one if it outlives its scope.
   struct pn_tensor *host; // The tensor whose memory it shares, if any.
   int64_t number;         // Counts the distinct tensors in a search's signature.
   int64_t offset;         // In the scratch or the constants.
@@ -107,21 +107,21 @@ typedef struct pn_task {
   PN_LIST(pn_access) accesses; // The writes come first, in the order of the results.
   int write_count;
   PN_LIST(pn_operation) operations;
-  double instructions; // Their total.
-  int branch;          // Of a case.
-
-  struct pn_matmul *matmul;
-  struct pn_chain *chain;
-  const pn_routine *routine;
-  PN_LIST(pn_view) operands;
-  pn_tensor *workspace;
-  struct pn_part *part;
-  pn_tensor *selector; // The predicate or index of control flow, or what a transfer moves.
-  pn_tensor *guard;    // Of a while that runs several trips for each decision: the last predicate.
-  PN_LIST(pn_block *) bodies;
-  double seconds; // Of a task that is a step of its own.
-
+  double instructions;                // Their total.
+  int branch;                         // Of a case.
   struct pn_placed_task *last_placed; // Saves placing it the same way again.
+
+  // The rest is for tasks that are steps of their own.
+  struct pn_matmul *matmul; // Of a tiled product.
+  struct pn_chain *chain;   // Of a transform.
+  const pn_routine *routine;
+  PN_LIST(pn_view) operands; // Of a routine, a foreign call or a collective.
+  pn_tensor *workspace;
+  struct pn_part *part; // Of control flow inside one kernel.
+  pn_tensor *selector;  // The predicate or index of control flow, or what a transfer moves.
+  pn_tensor *guard;     // Of a while that runs several trips for each decision: the last predicate.
+  PN_LIST(pn_block *) bodies;
+  double seconds;
 } pn_task;
 
 typedef PN_LIST(pn_task *) pn_tasks;
@@ -129,6 +129,23 @@ typedef PN_LIST(pn_task *) pn_tasks;
 static inline bool pn_task_fuses(const pn_task *task) { return task->kind <= PN_TASK_UPDATE; }
 static inline pn_tensor *pn_task_output(const pn_task *task, int i) {
   return task->accesses.at[i].tensor;
+}
+
+// How the task scatters, or NULL if it does not.
+static inline const pn_indexing *pn_scatter_of(const pn_task *task) {
+  bool scatters = task->kind == PN_TASK_UPDATE && task->node->op == PN_OP_SCATTER;
+  return scatters ? &task->node->attributes.indexing : NULL;
+}
+
+// How far an access moves with one step along a dimension of its task's domain.
+int64_t pn_step_along(const pn_access *access, int dimension);
+
+// pn_map_get and pn_map_slot, for a map from tensors.
+static inline void *pn_tensor_entry(const pn_map *map, const pn_tensor *tensor) {
+  return pn_map_get(map, &tensor->id, sizeof tensor->id);
+}
+static inline void **pn_tensor_slot(pn_arena *arena, pn_map *map, const pn_tensor *tensor) {
+  return pn_map_slot(arena, map, &tensor->id, sizeof tensor->id);
 }
 
 static inline int64_t pn_tensor_bytes(const pn_tensor *tensor) {
@@ -172,3 +189,9 @@ typedef enum {
 } pn_update_mode;
 
 pn_update_mode pn_update_mode_of(const pn_node *node, const pn_target *target);
+
+enum { PN_GUESSED_TRIPS = 16 }; // Of a while.
+
+static inline double pn_expected_trips(const pn_node *loop) {
+  return loop->op == PN_OP_REPEAT ? (double)loop->attributes.repeat.trips : PN_GUESSED_TRIPS;
+}

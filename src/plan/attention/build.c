@@ -200,7 +200,8 @@ static void add_sides(const building *b, const pn_pass *pass, pn_attention *how,
     const pn_input *input = &b->group->inputs[i];
     if (!input->side.value || !pn_has_bit(pass->inputs, i)) continue;
     if (input == b->group->shift) how->shift = side;
-    if (pn_skips_by(b->group, pass, input)) how->mask = side;
+    // A pass that is split does not skip tiles, since no block sees a whole row.
+    if (input == b->group->mask && pass->tiling.splits == 1) how->mask = side;
     PN_PUSH(b->builder->arena, operands, side_operand(b, input));
     side++;
   }
@@ -260,12 +261,11 @@ bool pn_build_sink(pn_rebuilding *to, const pn_attention_group *group, pn_sink *
   building b = {to->builder, to, group, .along = sink->along};
   b.axes = batch_axes_then(&b, !sink->along, sink->along);
   if (sink->unrounded) return true;
-  if (sink->shortcut ? !can_build_shortcut(&b, sink->shortcut) : !can_build_pass(&b, sink->pass)) {
-    return false;
-  }
   if (sink->shortcut) {
+    if (!can_build_shortcut(&b, sink->shortcut)) return false;
     pn_build_shortcut(to, group, sink);
   } else {
+    if (!can_build_pass(&b, sink->pass)) return false;
     build_pass(&b, sink->pass);
   }
   return true;

@@ -137,7 +137,7 @@ static bool is_worth_hiding(pn_arena *arena, const pn_node *dot) {
              LEAST_PLAIN_DEPTH;
 }
 
-pn_attention_groups pn_find_groups(pn_planner *planner, const pn_graph *graph) {
+pn_attention_groups pn_find_attention_groups(pn_planner *planner, const pn_graph *graph) {
   pn_attention_groups groups = {0};
   pn_finding *facts = gather_facts(planner->arena, graph);
   for (int has_softmax = 1; has_softmax >= 0; has_softmax--) {

@@ -6,8 +6,10 @@
 // What is known about a value of the graph.
 typedef struct {
   int uses;
-  const pn_node *last_user; // NULL for a result of the graph.
-  bool from_product, feeds_max, claimed;
+  const pn_node *last_user;        // NULL for a result of the graph.
+  bool from_product;               // It is a dot, or computed from one point by point.
+  bool feeds_max;                  // Likewise, a maximum is computed from it.
+  bool claimed;                    // A sink of an earlier group gives it.
   const pn_attention_group *group; // The last one whose seed it is computed from,
   const pn_index *flat;            // and its place there.
   uint64_t after;                  // The sinks of the current group that it depends on.
@@ -45,6 +47,8 @@ static inline int pn_first_free(const pn_node *dot, int side) {
   const pn_dot *how = &dot->attributes.dot;
   return side ? pn_rank(dot->operands.at[0]) - how->lhs_contracting.count : how->lhs_batch.count;
 }
+
+// Whether the matrix units can take the dot with operands of `dtype`.
 bool pn_may_multiply(const pn_finder *f, const pn_node *dot, pn_dtype dtype);
 
 // The position of the width axis among some dimensions of a value; NULL if they are too wide.

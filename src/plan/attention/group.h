@@ -42,16 +42,16 @@ typedef struct {
 struct pn_sink {
   enum { PN_SINK_MAX, PN_SINK_FOLD, PN_SINK_SUM, PN_SINK_MIX } kind;
   const pn_node *node;
-  pn_value *weight;    // In the scalar graph.
-  const void *init;    // Of a fold.
-  int along;           // The axis that it sums.
-  uint64_t also_along; // Batch axes that it sums too.
-  pn_on_axes matrix;
-  uint64_t matrix_after;
-  pn_dtype dtype;     // In which a mix multiplies.
-  pn_on_axes product; // The node's own result,
-  pn_on_axes result;  // and that after the transposes and the rounding that follow a mix.
-  uint64_t after;     // The sinks that it depends on.
+  pn_value *weight;      // In the scalar graph.
+  const void *init;      // Of a fold.
+  int along;             // The axis that it sums.
+  uint64_t also_along;   // Batch axes that it sums too.
+  pn_on_axes matrix;     // Of a mix.
+  uint64_t matrix_after; // The sinks that the matrix depends on.
+  pn_dtype dtype;        // In which a mix multiplies.
+  pn_on_axes product;    // The node's own result,
+  pn_on_axes result;     // and that after the transposes and the rounding that follow a mix.
+  uint64_t after;        // The sinks that it depends on.
   pn_scaling scaling;
   pn_pass *pass;
   const pn_shortcut *shortcut;
@@ -71,6 +71,7 @@ typedef struct {
   bool finds_max, has_mask, skips, may_split;
 } pn_pass_problem;
 
+// The sinks that one node computes.
 struct pn_pass {
   pn_sink *sinks[PN_MOST_SINKS];
   int count;
@@ -82,8 +83,9 @@ struct pn_pass {
 
 typedef struct {
   pn_planner *planner;
-  int64_t sizes[PN_MOST_AXES];
-  int axis_count, keys;
+  int64_t sizes[PN_MOST_AXES]; // Of the domain, by axis.
+  int axis_count;
+  int keys;                        // Which of the first two axes.
   pn_input inputs[PN_MOST_INPUTS]; // The exponential comes first.
   int input_count;
   pn_sink sinks[PN_MOST_SINKS]; // A softmax's maximum comes first.
@@ -91,20 +93,16 @@ typedef struct {
   const pn_graph *scalars; // Returns the score, and each sink's weight.
   pn_value *score;
   bool has_softmax;
-  const pn_input *shift;
+  const pn_input *shift;      // The maximum, as the exponential uses it.
   double scale;               // The score of the scalar graph is that of the program over this.
   double fill, unscaled_fill; // A constant that the two scores can be; `fill` is NaN if none is.
   uint64_t *inputs_of;        // By the id of a scalar.
 
-  const pn_sink *denominator;
-  const pn_input *mask; // Where it is not `mask_keeps`, the score is `masked_score`.
+  const pn_sink *denominator; // The sum of the exponentials.
+  const pn_input *mask;       // Where it is not `mask_keeps`, the score is `masked_score`.
   bool mask_keeps;
   double masked_score;
 } pn_attention_group;
-
-static inline uint64_t pn_sink_bit(const pn_attention_group *group, const pn_sink *sink) {
-  return (uint64_t)1 << (sink - group->sinks);
-}
 
 static inline pn_value *pn_init_of(pn_builder *builder, const pn_sink *fold) {
   pn_type type = fold->weight->type;
@@ -118,7 +116,7 @@ static inline bool pn_is_normaliser(const pn_attention_group *group, const pn_in
 // find.c
 
 typedef PN_LIST(pn_attention_group *) pn_attention_groups;
-pn_attention_groups pn_find_groups(pn_planner *planner, const pn_graph *graph);
+pn_attention_groups pn_find_attention_groups(pn_planner *planner, const pn_graph *graph);
 
 // algebra.c
 
@@ -136,12 +134,6 @@ void pn_find_mask(pn_attention_group *group);
 
 typedef enum { PN_IS_ZERO, PN_IS_ZERO_IF_EXPONENTIAL_IS, PN_IS_ANYTHING } pn_masked_weight;
 pn_masked_weight pn_weights_where_masked(const pn_attention_group *group, const pn_pass *pass);
-
-// A pass that is split does not skip tiles, since no block sees a whole row.
-static inline bool pn_skips_by(const pn_attention_group *group, const pn_pass *pass,
-                               const pn_input *input) {
-  return input == group->mask && pass->tiling.splits == 1;
-}
 
 // passes.c
 

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "plan/attention/group.h"
+#include "plan/products/products.h"
 
 static uint64_t inputs_of(const pn_attention_group *group, const pn_pass *pass) {
   uint64_t inputs = group->inputs_of[group->score->id];
@@ -78,7 +79,6 @@ static double price(const pn_attention_group *group, pn_pass *pass) {
       continue;
     }
     if (problem.product_count == PN_MOST_PRODUCTS) return INFINITY;
-
     problem.products[problem.product_count++] =
         (struct pn_panel_shape){input->width, pn_dtype_bytes(input->dtype), true};
   }
@@ -91,7 +91,6 @@ static double price(const pn_attention_group *group, pn_pass *pass) {
     problem.fold_count += sink->kind == PN_SINK_FOLD;
     if (sink->kind != PN_SINK_MIX) continue;
     if (problem.mix_count == PN_MOST_MIXES) return INFINITY;
-
     problem.mixes[problem.mix_count++] =
         (struct pn_panel_shape){pn_axis_size(sink->result.flat, PN_WIDTH_AXIS),
                                 pn_dtype_bytes(sink->dtype), !is_column_factor(group, pass, sink)};
@@ -113,7 +112,7 @@ static bool join(const pn_attention_group *group, pn_pass *pass, pn_sink *sink, 
 
 static bool can_share(const pn_attention_group *group, const pn_pass *pass, const pn_sink *sink) {
   for (int i = 0; i < pass->count; i++) {
-    if (sink->after & pn_sink_bit(group, pass->sinks[i])) return false;
+    if (pn_has_bit(sink->after, pass->sinks[i] - group->sinks)) return false;
   }
   return pass->sinks[0]->along == sink->along;
 }
@@ -160,7 +159,7 @@ static double unfused_seconds(const pn_attention_group *group) {
   for (const pn_input *input = group->inputs; input < group->inputs + group->input_count; input++) {
     if (!input->width) continue;
     seconds += product_seconds(group, input->dtype, sizes[0], sizes[1], input->width) +
-               target->launch_seconds + 3 * target->cache_latency;
+               pn_empty_kernel_time(target);
     bytes += pn_dtype_bytes(input->dtype);
     instructions += instructions_of(group, group->sinks[0].pass);
   }

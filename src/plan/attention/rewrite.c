@@ -62,7 +62,7 @@ static void mark_replaced(rewriter *r, const pn_attention_group *group, pn_sink 
 const pn_graph *pn_fuse_attention(pn_planner *planner, const pn_graph *graph) {
   pn_arena *arena = planner->arena;
   if (!pn_matrix_units_of(planner->target)) return graph;
-  pn_attention_groups groups = pn_find_groups(planner, graph);
+  pn_attention_groups groups = pn_find_attention_groups(planner, graph);
   if (!groups.count) return graph;
   rewriter r = {{pn_builder_create(arena), PN_NEW_ARRAY(arena, pn_value *, graph->value_count)},
                 .replacements = PN_NEW_ARRAY(arena, replacement, graph->nodes.count)};

@@ -1,6 +1,6 @@
 // What an attention node reads.
 #include "plan/attention.h"
-#include "plan/planner.h"
+#include "plan/lowering/lowering.h"
 
 // Whether the elements of each chunk lie together, from an aligned start.
 static bool is_chunked(pn_index_space *space, const pn_index *flat, const pn_index *within) {

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "plan/attention/group.h"
 
+// A processor has four quarters, each of which runs its own waves.
 enum { QUARTERS = 4, MOST_REGISTERS = 255, MOST_STEP_POINTS = 64, LOAD_BYTES = 512 };
 
 typedef struct {
@@ -76,7 +77,7 @@ static double team_cycles(const candidate *c, double waves, double blocks) {
   double multiplying = 0.77 * fmax(multiplying_cycles(c), reading);
   double arithmetic = 0.87 * (instructions_of(c) + 30 + 260 * c->step / (double)c->tiling.tile);
   double waiting = 0.25 * (multiplying + arithmetic) + 600;
-  return hypot(waves * hypot(multiplying, arithmetic), waiting) * (1 + 0.55 / blocks);
+  return pn_blend(waves * pn_blend(multiplying, arithmetic), waiting) * (1 + 0.55 / blocks);
 }
 
 // A single wave's products barely overlap with anything.
@@ -140,7 +141,7 @@ static double kernel_seconds(const candidate *c) {
   double distinct = fmin(fetched, batch * (double)problem->columns * c->column_panels) +
                     batch * (double)problem->rows * c->row_panels;
   return target->launch_seconds + fetch_cycles * code_of(c) / target->clock_hz +
-         fmax(hypot(each / resident * round, distinct / target->memory_bandwidth),
+         fmax(pn_blend(each / resident * round, distinct / target->memory_bandwidth),
               fetched / target->cache_bandwidth);
 }
 
@@ -168,24 +169,35 @@ static bool suits_teams(const candidate *c) {
   return pn_has_teams(c->target);
 }
 
+// Tilings are numbered by how many choices there are for each of these, the first varying fastest.
+enum { WAVE_ROWS = 2, TILES = 4, STEPS = 4, MODES = 3, WAVES = 5 };
+
+static int take_choice(int *number, int choices) {
+  int choice = *number % choices;
+  *number /= choices;
+  return choice;
+}
+
 // Sets the tiling that `number` stands for; false if there is none.
 static bool set_tiling(candidate *c, int number) {
   pn_attention_tiling *t = &c->tiling;
-  *t = (pn_attention_tiling){.wave_rows = 16 << number % 2,
-                             .tile = 16 << number / 2 % 4,
-                             .step = 16 << number / 8 % 4,
-                             .keeps_rows = number / 32 % 3 == 1,
-                             .in_teams = number / 32 % 3 == 2,
-                             .waves = 1 << number / 96};
+  t->wave_rows = PN_FRAGMENT_SIZE << take_choice(&number, WAVE_ROWS);
+  t->tile = PN_FRAGMENT_SIZE << take_choice(&number, TILES);
+  t->step = PN_FRAGMENT_SIZE << take_choice(&number, STEPS);
+  int mode = take_choice(&number, MODES);
+  t->keeps_rows = mode == 1;
+  t->in_teams = mode == 2;
+  t->waves = 1 << take_choice(&number, WAVES);
   c->rows = (double)t->wave_rows;
   c->step = (double)t->step;
   if (t->step > t->tile || c->step * c->rows / c->lanes > MOST_STEP_POINTS) return false;
-  return !t->in_teams || (suits_teams(c) && t->wave_rows == 16 && t->waves >= QUARTERS);
+  return !t->in_teams ||
+         (suits_teams(c) && t->wave_rows == PN_FRAGMENT_SIZE && t->waves >= QUARTERS);
 }
 
 double pn_choose_attention_tiling(const pn_target *target, const pn_pass_problem *problem,
                                   pn_attention_tiling *out) {
-  enum { TILINGS = 2 * 4 * 4 * 3 * 5, MOST_BLOCKS_TO_SPLIT = 2048 };
+  enum { TILINGS = WAVE_ROWS * TILES * STEPS * MODES * WAVES, MOST_BLOCKS_TO_SPLIT = 2048 };
   int row_lanes = pn_square_layout_of(pn_matrix_units_of(target))->row.size;
   double best_price = INFINITY, best_seconds = INFINITY;
   for (int number = 0; number < TILINGS; number++) {

@@ -1,6 +1,4 @@
-// Compares the ways of running a loop or branch, and holds what they share.
-#include <math.h>
-
+// Compares the ways of running a loop or branch.
 #include "base/numbers.h"
 #include "ir/builder.h"
 #include "plan/control/control.h"
@@ -8,39 +6,6 @@
 enum { MOST_KERNEL_NODES = 6000 };
 
 static const double least_gain = 0.97; // Pays for compiling more kernels.
-
-pn_lowering pn_redirect(const pn_lowering *lowering, pn_tasks *tasks) {
-  pn_lowering redirected = *lowering;
-  redirected.tasks = tasks;
-  return redirected;
-}
-
-pn_tensor **pn_region_inputs(const pn_lowering *lowering, const pn_node *node) {
-  int first = node->op == PN_OP_CASE;
-  pn_tensor **inputs =
-      PN_NEW_ARRAY(lowering->planner->arena, pn_tensor *, node->operands.count + 1);
-  for (int i = first ? 1 : node->results.count; i < node->operands.count; i++) {
-    inputs[i - first] = pn_stored_tensor(lowering, node->operands.at[i]);
-  }
-  return inputs;
-}
-
-pn_lowering *pn_enter_region(pn_planner *planner, const pn_graph *graph, pn_tensor *const *inputs,
-                             int writable_count, bool in_kernel, pn_tasks *tasks) {
-  pn_lowering *lowering = pn_begin_lowering(planner, graph, in_kernel, tasks);
-  for (int i = 0; i < graph->parameters.count; i++) {
-    pn_bind(lowering, graph->parameters.at[i], inputs[i], i < writable_count);
-  }
-  return lowering;
-}
-
-pn_tensor **pn_new_results(pn_planner *planner, const pn_node *node) {
-  pn_tensor **results = PN_NEW_ARRAY(planner->arena, pn_tensor *, node->results.count + 1);
-  for (int i = 0; i < node->results.count; i++) {
-    results[i] = pn_new_tensor(planner, node->results.at[i]->type);
-  }
-  return results;
-}
 
 // The same repeat, with `factor` trips in each of its own.
 static const pn_node *unrolled(pn_arena *arena, const pn_node *node, int factor) {
@@ -99,6 +64,7 @@ static int unroll_factor(const pn_target *target, const pn_task *loop) {
   return 1;
 }
 
+// The size of a node with its regions, or more than the limit if no kernel can hold it.
 static int64_t kernel_nodes(const pn_node *node) {
   switch (node->op) {
   case PN_OP_SCAN:
@@ -129,10 +95,6 @@ static bool has_lanes(const pn_node *node) {
     }
   }
   return node->op == PN_OP_WHILE && node->attributes.loop.per_lane;
-}
-
-double pn_expected_trips(const pn_node *loop) {
-  return loop->op == PN_OP_REPEAT ? (double)loop->attributes.repeat.trips : PN_GUESSED_TRIPS;
 }
 
 void pn_lower_control_flow(pn_lowering *lowering, const pn_node *node) {

@@ -1,7 +1,6 @@
 // A loop or branch as a command around the steps of its bodies.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "ir/builder.h"
 #include "plan/control/control.h"
 
@@ -17,6 +16,7 @@ static pn_block *plan_region(pn_planner *planner, const pn_graph *graph, pn_tens
   pn_tasks tasks = {0};
   graph = pn_prepare_products(planner, graph);
   pn_lowering *lowering = pn_enter_region(planner, graph, inputs, writable_count, false, &tasks);
+  // A branch may also overwrite an operand whose memory a result has taken over.
   for (int i = writable_count; i < graph->parameters.count; i++) {
     if (is_among(inputs[i], destinations, graph->results.count))
       pn_bind(lowering, graph->parameters.at[i], inputs[i], true);
@@ -41,8 +41,8 @@ static const pn_graph *body_then_condition(pn_arena *arena, const pn_node *node)
 // Guards a while's kernels if checking the predicate in each is cheaper than deciding on every
 // trip. Returns what remains to pay for a trip.
 static double choose_guard(pn_planner *planner, pn_task *task, const pn_block *body) {
-  double decision_seconds = pn_decision_time(planner->target),
-         guarded = decision_seconds / PN_GUARDED_TRIPS;
+  double decision_seconds = pn_decision_time(planner->target);
+  double guarded = decision_seconds / PN_GUARDED_TRIPS;
   PN_EACH (step, body->steps) {
     bool generated = step->parts.count || step->task->kind == PN_TASK_OWN_EMITTER;
     guarded += generated ? 2 * planner->target->cache_latency : INFINITY;
@@ -53,6 +53,14 @@ static double choose_guard(pn_planner *planner, pn_task *task, const pn_block *b
   return guarded;
 }
 
+// A second name for the memory of `tensor`. Clearing its `host` later makes it a copy instead, with
+// no need to plan the body again.
+static pn_tensor *stand_in_for(pn_planner *planner, pn_tensor *tensor) {
+  pn_tensor *stand_in = pn_new_tensor(planner, (pn_type){tensor->dtype, PN_INTS(tensor->count)});
+  stand_in->host = tensor;
+  return stand_in;
+}
+
 // The body sees each small carry through a stand-in, so that pn_plan_block may set it aside.
 static pn_block *plan_trip(pn_planner *planner, const pn_graph *body, pn_tensor **inputs,
                            int carries, pn_tensor *const *destinations) {
@@ -60,8 +68,7 @@ static pn_block *plan_trip(pn_planner *planner, const pn_graph *body, pn_tensor 
   inputs = PN_COPY_ARRAY(planner->arena, pn_tensor *, inputs, body->parameters.count);
   for (int i = 0; i < carries; i++) {
     if (destinations[i]->count > planner->target->wave_size) continue;
-    inputs[i] = ends[i] = pn_new_tensor(planner, body->parameters.at[i]->type);
-    ends[i]->host = destinations[i];
+    inputs[i] = ends[i] = stand_in_for(planner, destinations[i]);
     ends[i]->detachable = true;
   }
   pn_block *block = plan_region(planner, body, inputs, carries, ends);
@@ -73,17 +80,19 @@ static void plan_loop_body(pn_planner *planner, pn_task *task, pn_tensor **input
                            pn_alternative *way) {
   const pn_node *node = task->node;
   int carries = node->results.count;
-  const pn_graph *body = node->regions.at[0];
+  const pn_graph *body;
   if (node->op == PN_OP_WHILE) {
-    body = pn_prepare_products(planner, body);
-    pn_lowering *first = pn_enter_region(planner, body, inputs, 0, false, &way->tasks);
-    task->selector = way->results[carries] = pn_lower(first, body->results, NULL)[0];
+    // The first test comes before the loop, and each later one at the end of a trip.
+    const pn_graph *condition = pn_prepare_products(planner, node->regions.at[0]);
+    pn_lowering *first = pn_enter_region(planner, condition, inputs, 0, false, &way->tasks);
+    task->selector = way->results[carries] = pn_lower(first, condition->results, NULL)[0];
     pn_add_access(planner, task, task->selector, NULL, true);
     body = body_then_condition(planner->arena, node);
   } else {
     pn_tensor *trip = inputs[node->operands.count] = pn_new_tensor(planner, (pn_type){PN_S32, {0}});
     trip->kind = PN_TENSOR_TRIP;
     trip->index = planner->repeat_depth;
+    body = node->regions.at[0];
   }
   int repeats = node->op == PN_OP_REPEAT;
   planner->repeat_depth += repeats;
@@ -102,9 +111,7 @@ static void plan_loop(pn_planner *planner, pn_task *task, pn_tensor **inputs, pn
   const pn_node *node = task->node;
   pn_tensor **seen = PN_COPY_ARRAY(planner->arena, pn_tensor *, inputs, node->operands.count + 1);
   for (int i = node->results.count; i < node->operands.count; i++) {
-    if (inputs[i]->kind != PN_TENSOR_ARGUMENT) continue;
-    seen[i] = pn_new_tensor(planner, node->operands.at[i]->type);
-    seen[i]->host = inputs[i];
+    if (inputs[i]->kind == PN_TENSOR_ARGUMENT) seen[i] = stand_in_for(planner, inputs[i]);
   }
   plan_loop_body(planner, task, seen, way);
   pn_tasks copies = {0};
@@ -121,8 +128,8 @@ static void plan_loop(pn_planner *planner, pn_task *task, pn_tensor **inputs, pn
 // The parameter that a branch's result is, perhaps updated, or -1.
 static int passed_parameter(const pn_graph *branch, int result) {
   const pn_value *value = branch->results.at[result];
-  while (pn_defined_by(value, PN_OP_DYNAMIC_UPDATE_SLICE) || pn_defined_by(value, PN_OP_SCATTER) ||
-         pn_defined_by(value, PN_OP_WHILE) || pn_defined_by(value, PN_OP_REPEAT)) {
+  while (pn_is_update(value->node) || pn_defined_by(value, PN_OP_WHILE) ||
+         pn_defined_by(value, PN_OP_REPEAT)) {
     value = value->node->operands.at[value->position];
   }
   return value->node ? -1 : value->position;

@@ -1,21 +1,18 @@
 // A loop or branch inside one kernel, as tasks between brackets.
 #include <math.h>
 
-#include "base/numbers.h"
 #include "plan/control/control.h"
+#include "plan/schedule/search.h"
 
-enum { MOST_ANCHOR_CARRIES = 3 };
+enum { MOST_ANCHOR_CARRIES = 3, MOST_COPIED_CARRY_BYTES = 1024 };
 
 static void add_bracket(pn_lowering *lowering, pn_task_kind kind, const pn_node *node,
                         pn_tensor *tensor, pn_ints dims) {
   pn_planner *planner = lowering->planner;
   pn_task *task = pn_new_task(lowering, kind, node);
   task->dims = dims;
-  if (tensor) {
-    pn_position position = pn_any_position(&planner->space, dims, 0);
-    pn_add_access(planner, task, tensor, pn_linearize(&planner->space, position, dims),
-                  kind == PN_TASK_BEGIN_REPEAT);
-  }
+  if (tensor)
+    pn_add_access(planner, task, tensor, pn_own_index(planner, dims), kind == PN_TASK_BEGIN_REPEAT);
   pn_add_task(planner, lowering->tasks, task);
 }
 
@@ -48,14 +45,11 @@ static void add_loop_test(pn_lowering *outer, const pn_node *node, pn_tensor *co
 
 static bool is_updated_in_place(const pn_graph *body, int carry) {
   const pn_value *value = body->results.at[carry];
-  while (pn_defined_by(value, PN_OP_DYNAMIC_UPDATE_SLICE) || pn_defined_by(value, PN_OP_SCATTER)) {
-    value = value->node->operands.at[value->position];
-  }
+  while (pn_is_update(value->node)) value = value->node->operands.at[value->position];
   // A small array does better on the chip, even at the price of a copy in and a copy out.
-  return value == body->parameters.at[carry] && pn_byte_size(value->type) > 1024;
+  return value == body->parameters.at[carry] && pn_byte_size(value->type) > MOST_COPIED_CARRY_BYTES;
 }
 
-// Adds the loop's tasks. Carries that stay in memory are made ready by tasks of `before`.
 static pn_tensor **inline_loop(pn_lowering *lowering, pn_lowering *before, const pn_node *node) {
   pn_planner *planner = lowering->planner;
   const pn_graph *body = node->regions.at[node->regions.count - 1];
@@ -130,11 +124,11 @@ static pn_choice slice_control_flow(pn_planner *planner, pn_tasks tasks) {
   pn_try_anchor(planner, tasks, (pn_anchor){.task = tasks.at[0]}, PN_SEARCH_THOROUGH, &best);
   for (int i = 0; i < count; i++) {
     for (int d = 0; d < tried[i]->dims.count; d++) {
-      for (int first = 0; first <= d; first += d ? d : 1) {
-        if (tried[i]->dims.at[d] == 1) continue;
-        pn_anchor anchor = {tried[i], pn_ints_range(planner->arena, first, d + 1), 0};
-        pn_try_anchor(planner, tasks, anchor, PN_SEARCH_THOROUGH, &best);
-      }
+      if (tried[i]->dims.at[d] == 1) continue;
+      pn_anchor leading = {tried[i], pn_ints_range(planner->arena, 0, d + 1), 0};
+      pn_anchor alone = {tried[i], pn_ints_range(planner->arena, d, d + 1), 0};
+      pn_try_anchor(planner, tasks, leading, PN_SEARCH_THOROUGH, &best);
+      if (d) pn_try_anchor(planner, tasks, alone, PN_SEARCH_THOROUGH, &best);
     }
   }
   return best;
@@ -157,7 +151,7 @@ pn_alternative pn_as_kernel(const pn_lowering *outer, const pn_node *node, bool 
   pn_tasks inside = {0};
   pn_lowering lowering = pn_redirect(outer, &inside), before = pn_redirect(outer, &way.tasks);
   way.results = pn_inline_control_flow(&lowering, &before, node);
-  for (int i = 0; i < node->results.count; i++) way.results[i]->accesses++;
+  for (int i = 0; i < node->results.count; i++) way.results[i]->access_count++;
   pn_part *part = slice_control_flow(planner, inside).part;
   if (!part) return way;
 

@@ -1,7 +1,6 @@
 // The ways to run a fusion on a CPU, and the loops that each one makes.
 #include "base/numbers.h"
 #include "plan/cpu/cpu.h"
-#include "plan/planner.h"
 
 enum {
   WHOLE_STEPS = 32,    // A stretch of a multiple of this many points needs no mask.
@@ -25,9 +24,8 @@ static int64_t stretch(int64_t extent, int64_t parts, int64_t unit) {
 // belong to different slices, as when windows overlap.
 static bool may_collide(const pn_placed_task *placed, bool across_windows) {
   const pn_task *task = placed->task;
-  if (task->kind != PN_TASK_UPDATE || task->node->op != PN_OP_SCATTER) return false;
-  const pn_indexing *how = &task->node->attributes.indexing;
-  if (how->unique) return false;
+  const pn_indexing *how = pn_scatter_of(task);
+  if (!how || how->unique) return false;
   for (int d = 0; d < task->dims.count; d++) {
     if (pn_has_bit(placed->position[d]->variables, PN_INNER) &&
         pn_ints_find(how->window_dims, d) < 0)
@@ -58,10 +56,9 @@ int pn_vectors_abreast(const pn_schedule *schedule, int64_t trips, double instru
 }
 
 pn_sweep_axes pn_cpu_axes_of(const pn_kernel_sweep *sweep, const pn_schedule *schedule) {
-  int64_t parts = sweep->whole ? 1 : schedule->splits;
-  pn_sweep_axes axes = {
-      {sweep->outer, 1, sweep->outer, 1, 1, 1, 1, 0},
-      {sweep->inner, parts, stretch(sweep->inner, parts, WHOLE_STEPS), 1, 1, 1, 1, 0}};
+  pn_sweep_axes axes = {pn_serial_axis(sweep->outer), pn_serial_axis(sweep->inner)};
+  axes.inner.parts = sweep->whole ? 1 : schedule->splits;
+  axes.inner.batches = stretch(sweep->inner, axes.inner.parts, WHOLE_STEPS);
   if (axes.inner.batches <= schedule->unroll) {
     axes.inner.depth = (int)axes.inner.batches;
     axes.inner.batches = 1;
@@ -72,8 +69,9 @@ pn_sweep_axes pn_cpu_axes_of(const pn_kernel_sweep *sweep, const pn_schedule *sc
     if (may_collide(*placed, false)) return axes;
   }
   double instructions = 0;
-  for (int along = 1; along < PN_COUNT_OF(sweep->instructions); along++)
-    instructions += along == 4 ? 0 : sweep->instructions[along];
+  for (int along = 0; along < PN_ALONG_SETS; along++) {
+    if (along & (PN_ALONG_OUTER | PN_ALONG_INNER)) instructions += sweep->instructions[along];
+  }
   pn_axis *axis = by_outer ? &axes.outer : &axes.inner;
   axis->abreast = pn_vectors_abreast(schedule, axis->batches, instructions, sweep->folds);
   return axes;
@@ -144,17 +142,18 @@ pn_schedules pn_cpu_schedules(pn_arena *arena, const pn_target *target, const pn
   pn_schedules all = {0};
   if (needs_tiles(fusion)) {
     int rows = (int)pn_gcd(fusion->regular_slices, MOST_ROWS_AT_ONCE);
-    PN_PUSH(arena, &all,
-            (pn_schedule){
-                1, 1, false, rows, 1, PN_FEW_POINTS, pn_min(fusion->slices, TILE_ROWS) / rows,
-                pn_ceil_div(fusion->widest, rows > 1 ? WHOLE_STEPS : LANES), .any_size = false});
+    pn_schedule tiles = pn_plain_schedule(1, 1, PN_FEW_POINTS);
+    tiles.slice_vector = rows;
+    tiles.batches = pn_min(fusion->slices, TILE_ROWS) / rows;
+    tiles.splits = pn_ceil_div(fusion->widest, rows > 1 ? WHOLE_STEPS : LANES);
+    PN_PUSH(arena, &all, tiles);
     return all;
   }
   for (int unroll = PN_FEW_POINTS; unroll <= PN_THREAD_POINTS; unroll *= 2) {
     if (unroll > PN_FEW_POINTS && !unrolls_more(fusion, unroll / 2, unroll)) continue;
-    for (int vectors = 1; vectors <= MOST_VECTORS; vectors *= 2)
-      add_shapes(arena, target, fusion,
-                 (pn_schedule){1, 1, false, 1, vectors, unroll, 1, 1, .any_size = false}, &all);
+    for (pn_schedule rows = pn_plain_schedule(1, 1, unroll); rows.vector <= MOST_VECTORS;
+         rows.vector *= 2)
+      add_shapes(arena, target, fusion, rows, &all);
   }
   return all;
 }

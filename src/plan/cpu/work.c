@@ -1,7 +1,6 @@
 // Counts what a fusion does on a CPU: the cycles that a core spends on instructions, and those that
 // it spends moving cache lines. The figures are those of an ordinary core with three vector units.
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/numbers.h"
 #include "plan/cpu/cpu.h"
@@ -127,14 +126,14 @@ typedef struct {
   double misses[2];  // In the first and second levels.
   int64_t spacing;   // Between pieces. A large power of two leaves most sets of a cache unused.
   bool is_scattered; // Prefetching fails.
-} reach;
+} footprint;
 
-static double lines_of(const reach *r) { return r->pieces * ceil(r->piece_bytes / LINE_BYTES); }
+static double lines_of(const footprint *r) { return r->pieces * ceil(r->piece_bytes / LINE_BYTES); }
 
-static void extend(reach *r, int64_t count, int64_t stride_bytes) {
+static void extend(footprint *r, int64_t count, int64_t stride_bytes) {
   static const int64_t capacities[] = {FIRST_LEVEL_BYTES, SECOND_LEVEL_BYTES};
   if (count == 1) return;
-  reach before = *r;
+  footprint before = *r;
   if ((double)stride_bytes <= fmax(r->piece_bytes, LINE_BYTES)) {
     r->piece_bytes += (double)stride_bytes * (double)(count - 1);
   } else {
@@ -158,7 +157,7 @@ static void count_lines(tally *t, const pn_sweep_access *use) {
   *(access->written ? &t->work->written_bytes : &t->work->read_bytes) +=
       use->again ? 0 : use->bytes;
   if (use->nearby || tensor_bytes <= FIRST_LEVEL_BYTES / 2) return;
-  reach r = {1, (double)bytes, {1, 1}, 0, false};
+  footprint r = {1, (double)bytes, {1, 1}, 0, false};
   extend(&r, access->fold_count, access->fold_stride * bytes);
   extend(&r, use->task->unrolled, access->strides[PN_UNROLLED] * bytes);
   int64_t abreast[LOOPS] = {t->schedule->slice_vector, 1, 1};
@@ -196,10 +195,9 @@ static void count_lines(tally *t, const pn_sweep_access *use) {
 
 static void count_access(tally *t, const pn_sweep_access *use) {
   const pn_placed_access *access = use->access;
-  pn_local_home home =
-      use->local ? pn_home_of(t->target, t->fusion, use->local, t->schedule) : PN_HOME_GLOBAL;
-  bool global = home == PN_HOME_GLOBAL || (access->written && use->local && use->local->exported);
-  if (!global && home == PN_HOME_REGISTERS) return;
+  pn_local_home home = pn_reach_of(t->target, t->fusion, use, t->schedule);
+  if (home == PN_HOME_REGISTERS) return;
+  bool global = home == PN_HOME_GLOBAL;
   unsigned varies = access->index->variables >> PN_FIRST_FACTOR ? 1 << SLICES : 0;
   for (int loop = OUTER; loop < LOOPS; loop++)
     varies |= (unsigned)pn_has_bit(access->index->variables, variables[loop]) << loop;
@@ -253,8 +251,10 @@ static bool count_sweep(tally *t, const pn_kernel_sweep *sweep) {
   t->axes[OUTER] = axes.outer;
   t->axes[INNER] = axes.inner;
   count_steps(t);
-  for (int along = 0; along < PN_COUNT_OF(sweep->instructions); along++) {
-    unsigned varies = (unsigned)(along & 3) << OUTER | (unsigned)along >> 2 << SLICES;
+  for (int along = 0; along < PN_ALONG_SETS; along++) {
+    unsigned varies = (along & PN_ALONG_SLICES ? 1U << SLICES : 0) |
+                      (along & PN_ALONG_OUTER ? 1U << OUTER : 0) |
+                      (along & PN_ALONG_INNER ? 1U << INNER : 0);
     count_code(t, varies, sweep->instructions[along] * arithmetic(t, sweep->instructions[along]),
                sweep->instructions[along]);
   }

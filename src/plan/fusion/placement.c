@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/fusion/fuse.h"
 
 enum { MOST_VARIABLES = PN_FIRST_FACTOR + PN_MAX_RANK };
 
@@ -237,11 +237,12 @@ typedef struct {
 static void record(spreading *s, int t, const pn_placed_task *placed) {
   s->placed[t] = placed;
   PN_EACH (access, placed->accesses) {
-    void **known = pn_map_slot(s->scratch, &s->known, &access->tensor->id, sizeof(int));
+    void **known = pn_tensor_slot(s->scratch, &s->known, access->tensor);
     if (!*known) *known = (void *)access;
   }
 }
 
+// Places a task so that its access moves from slice to slice as a known one does; NULL if none can.
 static const pn_placed_task *follow(spreading *s, pn_task *task, const pn_access *access,
                                     const pn_placed_access *known) {
   pn_ints moves = pn_factor_strides(s->planner->arena, known->index, s->factors.count);
@@ -262,9 +263,8 @@ static bool spread_once(spreading *s, bool through_inputs) {
     int t = i < s->tasks.count ? i : 2 * s->tasks.count - 1 - i;
     PN_EACH (access, s->tasks.at[t]->accesses) {
       if (s->placed[t]) break;
-      const int *id = &access->tensor->id;
-      const pn_placed_access *known = pn_map_get(&s->known, id, sizeof *id);
-      if (!known || (!through_inputs && !pn_map_get(&s->written, id, sizeof *id))) continue;
+      const pn_placed_access *known = pn_tensor_entry(&s->known, access->tensor);
+      if (!known || (!through_inputs && !pn_tensor_entry(&s->written, access->tensor))) continue;
       const pn_placed_task *placed = follow(s, s->tasks.at[t], access, known);
       if (placed) record(s, t, placed);
       progress |= placed != NULL;
@@ -302,7 +302,7 @@ bool pn_place_tasks(pn_planner *planner, pn_tasks tasks, pn_anchor anchor, pn_fu
     if (tasks.at[t] == anchor.task) record(&s, t, first);
     for (int i = 0; i < tasks.at[t]->write_count; i++) {
       pn_tensor *output = pn_task_output(tasks.at[t], i);
-      *pn_map_slot(s.scratch, &s.written, &output->id, sizeof output->id) = output;
+      *pn_tensor_slot(s.scratch, &s.written, output) = output;
     }
   }
   for (bool more = s.factors.count; more;) more = spread_once(&s, false) || spread_once(&s, true);

@@ -1,6 +1,6 @@
 // Proves that placed tasks can run as one kernel, and finds out how each value moves inside it.
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/fusion/fuse.h"
 
 // The most elements of a slice that every one of its threads may hold a copy of.
 enum { MOST_HELD_ELEMENTS = 64 };
@@ -18,7 +18,7 @@ const pn_index *pn_local_index(pn_index_space *space, const pn_local *local, con
 
 static void add_local(pn_arena *arena, pn_fusion *fusion, const pn_placed_task *writer,
                       pn_tensor *tensor) {
-  void **slot = pn_map_slot(arena, &fusion->local_of, &tensor->id, sizeof tensor->id);
+  void **slot = pn_tensor_slot(arena, &fusion->local_of, tensor);
   pn_local *local = *slot;
   if (!local) {
     local = *slot = PN_NEW(arena, pn_local);
@@ -47,7 +47,7 @@ static void find_locals(pn_arena *arena, pn_fusion *fusion) {
     }
   }
   PN_EACH (local, fusion->locals) {
-    (*local)->exported = (*local)->access_count < (*local)->tensor->accesses;
+    (*local)->exported = (*local)->access_count < (*local)->tensor->access_count;
   }
 }
 
@@ -56,6 +56,7 @@ static bool needs_owner(const pn_fusion *fusion, const pn_local *local) {
   return local->read || (local->rewritten && (local->access_count > 1 || fusion->has_control_flow));
 }
 
+// Each element belongs to the slice that first writes it. False if that makes no regular pattern.
 static bool assign_owners(pn_arena *arena, const pn_fusion *fusion, pn_local *local) {
   const pn_placed_access *write = local->writer->accesses.at;
   while (write->tensor != local->tensor) write++;
@@ -88,10 +89,7 @@ static bool stays_in_slice(pn_index_space *space, const pn_placed_task *placed,
 
 static bool stays_in_thread(pn_index_space *space, const pn_placed_task *placed,
                             const pn_placed_access *access, const pn_local *local) {
-  if (access->written && placed->task->node && placed->task->kind == PN_TASK_UPDATE &&
-      placed->task->node->op == PN_OP_SCATTER) {
-    return false;
-  }
+  if (access->written && pn_scatter_of(placed->task)) return false;
   if (local->run == local->size) { // Every thread holds all of it, so every thread must write it.
     return !access->written || (placed->outer == 1 && (placed->inner == 1 || placed->folding));
   }
@@ -119,6 +117,7 @@ static bool check_ownership(pn_planner *planner, const pn_fusion *fusion) {
   return true;
 }
 
+// False for a loop whose predicate differs within a slice.
 static bool note_task(const pn_target *target, pn_fusion *fusion, const pn_placed_task *placed) {
   const pn_task *task = placed->task;
   fusion->has_control_flow |= !pn_task_fuses(task);
@@ -157,27 +156,4 @@ const pn_fusion *pn_fuse(pn_planner *planner, pn_tasks tasks, pn_anchor anchor) 
   if (!check_ownership(planner, fusion)) return NULL;
   pn_form_sweeps(planner, fusion);
   return fusion;
-}
-
-bool pn_can_overwrite(const pn_part *part, const pn_tensor *input, const pn_tensor *output) {
-  const pn_fusion *fusion = part->fusion;
-  const pn_local *local = pn_find_local(fusion, output);
-  if (!local || pn_find_local(fusion, input) || fusion->has_control_flow) return false;
-  const pn_placed_task *writer = local->writer;
-  if (local->rewritten || writer->task->kind != PN_TASK_MAP || writer->task->disjoint) return false;
-  if (pn_ints_find(writer->strides, 0) >= 0) return false;
-  // No second thread may need an element after the thread that owns it has overwritten it.
-  const pn_kernel_sweep *writing = &fusion->sweeps.at[local->sweep];
-  if (writing->whole && part->schedule.splits > 1) return false;
-  if (writer->inner < part->schedule.lanes) return false;
-  PN_EACH (sweep, fusion->sweeps) {
-    PN_EACH (read, sweep->accesses) {
-      if (read->access->tensor != input) continue;
-      if (sweep > writing || sweep->outer > 1 || sweep->inner != writer->inner ||
-          sweep->whole != writing->whole || read->access->index != writer->accesses.at[0].index) {
-        return false;
-      }
-    }
-  }
-  return true;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/fusion/fuse.h"
 
 // If blocks share a slice, each must still compute in full whatever others of its threads read.
 // Marks those tasks, and returns false if some value is wanted both in full and by its owner alone.
@@ -26,15 +26,16 @@ static bool find_whole_tasks(const pn_fusion *fusion, bool *whole) {
   }
   for (int t = 0; t < fusion->tasks.count; t++) {
     PN_EACH (access, fusion->tasks.at[t]->accesses) {
-      const pn_local *local = pn_find_local(fusion, access->tensor);
+      pn_local *local = pn_find_local(fusion, access->tensor);
       if (!local || !local->aligned || local->run == local->size) continue;
-      if (access->written && whole[t]) ((pn_local *)local)->needed_whole = true;
+      if (access->written && whole[t]) local->needed_whole = true;
       splittable &= whole[t] == local->needed_whole;
     }
   }
   return splittable;
 }
 
+// The lowest level, from `floor` up, at which the task has what it reads and spoils no other read.
 static int level_of(const pn_fusion *fusion, const pn_placed_task *placed, bool whole, int floor) {
   int64_t level = floor;
   PN_EACH (access, placed->accesses) {
@@ -147,6 +148,7 @@ static double distinct_bytes(const pn_fusion *fusion, const pn_kernel_sweep *swe
 static void add_sweep_access(pn_arena *arena, pn_arena *scratch, pn_fusion *fusion,
                              pn_kernel_sweep *sweep, pn_sweep_access use, pn_map *seen) {
   const pn_placed_access *access = use.access;
+  // `seen` maps the whole key to a sweep, and its first two words to a history.
   int key[] = {access->tensor->id, access->written, access->index->id};
   void **last_sweep = pn_map_slot(scratch, seen, key, sizeof key);
   if (*last_sweep == sweep) return;
@@ -186,7 +188,9 @@ static void count_operations(pn_arena *arena, pn_kernel_sweep *sweep, const pn_p
       if (*counter && *counter != placed) continue;
       *counter = (void *)placed;
     }
-    int along = (int)(variables & 3) | (variables & last_factor ? 4 : 0);
+    int along = (pn_has_bit(variables, PN_OUTER) ? PN_ALONG_OUTER : 0) |
+                (pn_has_bit(variables, PN_INNER) ? PN_ALONG_INNER : 0) |
+                (variables & last_factor ? PN_ALONG_SLICES : 0);
     double copies = pn_has_bit(variables, PN_UNROLLED) ? (double)placed->unrolled : 1;
     sweep->instructions[along] += copies * operation->instructions;
   }

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "plan/grouping/groups.h"
 #include "plan/overlap/overlap.h"
+#include "plan/products/products.h"
 
 // Follows each kernel that leaves partial results with the tasks that finish them.
 static pn_groups add_finishers(pn_grouper *gr) {
@@ -106,7 +107,7 @@ static int64_t saving_if_late(pn_grouper *gr, pn_group *g) {
   PN_EACH (task, g->tasks) {
     PN_EACH (access, (*task)->accesses) {
       const pn_tensor_users *users = pn_users_of(gr, access->tensor);
-      void **slot = pn_map_slot(gr->planner->arena, &seen, &users->tensor->id, sizeof(int));
+      void **slot = pn_tensor_slot(gr->planner->arena, &seen, users->tensor);
       if (*slot || users->tensor->kind != PN_TENSOR_TEMPORARY || !users->writers.count) continue;
       *slot = g;
       bool outlives = false;
@@ -131,13 +132,27 @@ static void postpone_large_results(pn_grouper *gr) {
   }
 }
 
+static pn_block *block_of(const pn_grouper *gr) {
+  pn_block *block = PN_NEW(gr->planner->arena, pn_block);
+  pn_groups in_order = pn_current_order(gr);
+  PN_EACH (g, in_order) {
+    if ((*g)->tasks.count && (*g)->step.parts.count == 1) {
+      pn_try_tiles(gr->planner, pn_part_of(*g));
+      (*g)->step.seconds = pn_part_of(*g)->estimate.seconds;
+    }
+    PN_PUSH(gr->planner->arena, &block->steps, (*g)->step);
+    block->seconds += (*g)->step.seconds;
+  }
+  return block;
+}
+
 pn_block *pn_plan_block(pn_planner *planner, pn_tasks tasks, int count, pn_tensor *const *results,
                         pn_tensor *const *destinations) {
   pn_grouper gr = {.planner = planner};
   pn_mark_cold_inputs(planner, tasks);
   for (int i = 0; i < count; i++) {
-    results[i]->accesses++;
-    destinations[i]->accesses++;
+    results[i]->access_count++;
+    destinations[i]->access_count++;
   }
   tasks = pn_nest_products(planner, pn_chain_transforms(planner, tasks));
   pn_groups in_order = {0};
@@ -153,6 +168,7 @@ pn_block *pn_plan_block(pn_planner *planner, pn_tasks tasks, int count, pn_tenso
 
   if (planner->forced_schedule && !planner->loop_depth) pn_force_schedule(&gr);
 
+  // The tasks that finish partial results get their own chance to merge.
   int first_round = gr.versions;
   gr.flags = PN_SEARCH_NO_PARTIALS;
   pn_set_order(&gr, add_finishers(&gr));
@@ -163,17 +179,7 @@ pn_block *pn_plan_block(pn_planner *planner, pn_tasks tasks, int count, pn_tenso
   postpone_large_results(&gr);
   pn_share_launches(&gr);
 
-  pn_block *block = PN_NEW(planner->arena, pn_block);
-
-  in_order = pn_current_order(&gr);
-  PN_EACH (g, in_order) {
-    if ((*g)->tasks.count && (*g)->step.parts.count == 1) {
-      pn_try_tiles(planner, pn_part_of(*g));
-      (*g)->step.seconds = pn_part_of(*g)->estimate.seconds;
-    }
-    PN_PUSH(planner->arena, &block->steps, (*g)->step);
-    block->seconds += (*g)->step.seconds;
-  }
+  pn_block *block = block_of(&gr);
   pn_overlap_collectives(planner, block);
   pn_plan_caching(planner, block);
   return block;

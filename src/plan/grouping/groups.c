@@ -1,3 +1,4 @@
+// Making groups, and finding their dependencies.
 #include "plan/grouping/groups.h"
 
 void pn_set_choice(pn_grouper *gr, pn_group *g, pn_choice choice) {
@@ -28,7 +29,7 @@ pn_group *pn_group_for(pn_grouper *gr, pn_task *task) {
 
 pn_tensor_users *pn_users_of(pn_grouper *gr, pn_tensor *tensor) {
   tensor = pn_tensor_root(tensor);
-  void **slot = pn_map_slot(gr->planner->arena, &gr->users, &tensor->id, sizeof tensor->id);
+  void **slot = pn_tensor_slot(gr->planner->arena, &gr->users, tensor);
   if (!*slot) {
     pn_tensor_users *users = *slot = PN_NEW(gr->planner->arena, pn_tensor_users);
     users->tensor = tensor;

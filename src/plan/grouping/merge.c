@@ -52,9 +52,8 @@ static double shared_work(const pn_grouper *gr, const pn_group *a, const pn_grou
 }
 
 static bool scatters_in_batches(const pn_group *g) {
-  const pn_task *task = g->anchor.task;
-  return g->tasks.count && task->kind == PN_TASK_UPDATE && task->node->op == PN_OP_SCATTER &&
-         task->node->attributes.indexing.indices_batch_dims.count;
+  const pn_indexing *how = g->tasks.count ? pn_scatter_of(g->anchor.task) : NULL;
+  return how && how->indices_batch_dims.count;
 }
 
 static candidates rank_candidates(pn_grouper *gr) {
@@ -143,6 +142,7 @@ static pn_choice choose_together(pn_grouper *gr, pn_tasks tasks, const pn_group 
   return choice;
 }
 
+// Keeps, for `explain`, the reason from the attempt that got furthest.
 static bool refuse(const pn_group *a, pn_group *b, pn_refusal refusal) {
   refusal.other = a->anchor.task;
   if (!b->step.refusal.other || refusal.reason >= b->step.refusal.reason) b->step.refusal = refusal;
@@ -213,7 +213,6 @@ static bool try_merge(pn_grouper *gr, pn_group *a, pn_group *b) {
   pn_choice choice =
       choose_together(gr, tasks, a, b, gr->flags | (matters ? PN_SEARCH_THOROUGH : 0));
   double apart = price_apart(gr, a, b);
-
   if (!choice.part || choice.part->price > apart) {
     *pn_map_slot(planner->arena, &gr->refused, key, sizeof key) = a;
     return refuse(a, b,

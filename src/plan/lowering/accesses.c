@@ -2,7 +2,10 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/lowering/lowering.h"
+
+// In a set of variables, the bit that stands for all those of inlined reductions.
+enum { FOLD_BIT = 63 };
 
 // A position at which the current task has already needed a value.
 struct pn_visit {
@@ -23,12 +26,6 @@ static void read_value(walk *w, const pn_value *value, pn_position position);
 
 static walk begin_walk(pn_lowering *lowering, pn_task *task) {
   return (walk){lowering, &lowering->planner->space, task, 1, PN_FOLD_VARIABLE};
-}
-
-void pn_add_access(pn_planner *planner, pn_task *task, pn_tensor *tensor, const pn_index *index,
-                   bool written) {
-  PN_PUSH(planner->arena, &task->accesses, (pn_access){tensor, index, written});
-  task->write_count += written;
 }
 
 static void touch(walk *w, pn_tensor *tensor, pn_position position, pn_ints dims, bool written) {
@@ -54,7 +51,7 @@ static double count_flops(const walk *w, const pn_value *value, uint64_t dimensi
   pn_op op = value->node->op;
   if (op != PN_OP_REDUCE && !pn_has_trait(op, PN_ELEMENTWISE)) return 0;
   if (!w->task->dims.count && dimensions) return (double)pn_element_count(value->type);
-  double flops = (op == PN_OP_FMA ? 2 : 1) * (pn_has_bit(dimensions, 63) ? w->copies : 1);
+  double flops = (op == PN_OP_FMA ? 2 : 1) * (pn_has_bit(dimensions, FOLD_BIT) ? w->copies : 1);
   for (int d = 0; d < w->task->dims.count; d++)
     flops *= pn_has_bit(dimensions, d) ? (double)w->task->dims.at[d] : 1;
   return flops;
@@ -66,7 +63,7 @@ static void charge(walk *w, const pn_value *value, pn_position position, int ran
   pn_operation operation = {value->id, facts->visitor == w->task ? facts->visits->number : 0, 0,
                             instructions, 0};
   for (int d = 0; d < rank; d++) operation.dimensions |= position[d]->variables;
-  if (pn_has_bit(operation.dimensions, 63)) operation.instructions *= w->copies;
+  if (pn_has_bit(operation.dimensions, FOLD_BIT)) operation.instructions *= w->copies;
   operation.flops = count_flops(w, value, operation.dimensions);
   if (instructions) PN_PUSH(w->space->arena, &w->task->operations, operation);
   w->task->instructions += operation.instructions;
@@ -207,18 +204,4 @@ void pn_describe_update(pn_lowering *lowering, pn_task *task) {
 void pn_describe_reads(pn_lowering *lowering, pn_task *task, pn_values values) {
   walk w = begin_walk(lowering, task);
   PN_EACH (value, values) read_value(&w, *value, pn_any_position(w.space, (*value)->type.dims, 0));
-}
-
-pn_update_mode pn_update_mode_of(const pn_node *node, const pn_target *target) {
-  if (node->op != PN_OP_SCATTER) return PN_UPDATE_OVERWRITES;
-  const pn_graph *combiner = node->regions.at[0];
-  pn_dtype dtype = node->results.at[0]->type.dtype;
-  bool single = node->results.count == 1;
-  bool unique = node->attributes.indexing.unique;
-  bool may_race = pn_is_gpu(target) && (!target->deterministic || pn_ignores_order(node));
-  // Colliding stores may land in any order, but each must land whole.
-  if (pn_overwrites(node) && (unique || may_race)) return PN_UPDATE_OVERWRITES;
-  if (unique) return PN_UPDATE_NEVER_COLLIDES;
-  bool fits_a_word = pn_dtype_bytes(dtype) <= 8 || pn_region_op(combiner) == PN_OP_ADD;
-  return may_race && single && fits_a_word ? PN_UPDATE_ATOMICALLY : PN_UPDATE_IN_TURN;
 }

@@ -9,8 +9,8 @@
 
 #include "base/numbers.h"
 #include "plan/attention.h"
-#include "plan/matmul.h"
-#include "plan/planner.h"
+#include "plan/lowering/lowering.h"
+#include "plan/products/products.h"
 
 enum {
   MOST_INLINED_FOLDS = 16,
@@ -28,17 +28,20 @@ static const double seconds_per_copied_instruction = 8e-9;
 
 // One way of reading a value: by one task, through one chain of index ops.
 typedef struct {
-  uint64_t signature;
-  double evaluations, copies;
+  uint64_t signature; // A hash of the task and the chain.
+  double evaluations; // Of elements, when it runs.
+  double copies;      // Of the value's code.
 } reading;
 
+// All the readings of a value, and what inlining it would bring along.
 typedef struct {
-  reading tracked[MOST_TRACKED_READS];
+  reading tracked[MOST_TRACKED_READS]; // The first ones.
   int count;
   double evaluations, copies;
-  bool forced, is_update_target;
+  bool forced; // It must be stored.
+  bool is_update_target;
   bool ends_transform; // Storing it would save storing the result of a transform.
-  double size;
+  double size;         // In nodes, with its share of those inlined into it.
   int depth;
 } demand;
 
@@ -105,6 +108,7 @@ static void pass_on(chooser *c, const pn_value *value, const pn_value *operand, 
   if (d->count > MOST_TRACKED_READS) add_reading(c, operand, untracked);
 }
 
+// Stores `source`, and keeps the views that lead from it to `value`.
 static void force(chooser *c, const pn_value *value, const pn_value *source) {
   for (; value != source; value = value->node->operands.at[value->position]) {
     c->lowering->facts[value->id].needed = true;
@@ -118,8 +122,7 @@ static void force_dense(chooser *c, const pn_value *value) {
   force(c, value, source);
 }
 
-// How many leading operands the node overwrites or copies rather than reads in place.
-static int taken_operands(const pn_node *node) {
+int pn_taken_operands(const pn_node *node) {
   switch (node->op) {
   case PN_OP_DYNAMIC_UPDATE_SLICE:
   case PN_OP_SCATTER:
@@ -138,9 +141,7 @@ static bool reads_dense_tensors(pn_op op) {
 }
 
 static double domain_size(const pn_node *node) {
-  if (node->op == PN_OP_SCATTER || node->op == PN_OP_DYNAMIC_UPDATE_SLICE) {
-    return elements(pn_windowed_array(node));
-  }
+  if (pn_is_update(node)) return elements(pn_windowed_array(node));
   bool by_result = can_inline(node) && node->op != PN_OP_REDUCE;
   return elements(by_result ? node->results.at[0] : node->operands.at[0]);
 }
@@ -170,22 +171,20 @@ static void demand_operands(chooser *c, const pn_node *node) {
   for (int i = 0; i < node->operands.count; i++) {
     const pn_value *operand = node->operands.at[i];
     const pn_value *source = viewed_source(c->lowering->planner, node, i);
+    uint64_t alone = pn_hash_mix(task, (uint64_t)i); // Shares nothing with the other operands.
     if (source) {
       force(c, operand, source);
-    } else if (i < taken_operands(node) || in_pieces) {
-      add_reading(c, operand, (reading){pn_hash_mix(task, (uint64_t)i), elements(operand), 1});
+    } else if (i < pn_taken_operands(node) || in_pieces) {
+      add_reading(c, operand, (reading){alone, elements(operand), 1});
     } else if (pn_is_tiled_product(node)) {
       // Unlike what a broadcast repeats, what several tiles need is shared by no thread.
       pn_refetch refetch = pn_tiled_refetch(c->lowering->planner->target, node, i);
       double times = refetch.times > 1 ? refetch.times * PN_FEW_POINTS : 1;
-      add_reading(
-          c, operand,
-          (reading){pn_hash_mix(task, (uint64_t)i), times * elements(operand), refetch.copies});
+      add_reading(c, operand, (reading){alone, times * elements(operand), refetch.copies});
     } else if (node->op == PN_OP_ATTENTION) {
       // Blocks share no work, so only what is cheap is worth computing there.
       add_reading(c, operand,
-                  (reading){pn_hash_mix(task, (uint64_t)i), 2 * PN_FEW_POINTS * elements(operand),
-                            PN_FEW_POINTS});
+                  (reading){alone, 2 * PN_FEW_POINTS * elements(operand), PN_FEW_POINTS});
     } else if (reads_dense_tensors(node->op) || scans_across_rows(node, operand)) {
       force_dense(c, operand);
     } else {
@@ -197,7 +196,7 @@ static void demand_operands(chooser *c, const pn_node *node) {
 }
 
 // Reindexing ops that read the same way, such as equal transposes of different values, get one
-// path.
+// path. No path is 0, which stands for reading in step.
 static uint64_t path_through(chooser *c, const pn_node *node, int operand) {
   if (!pn_has_trait(node->op, PN_REINDEXES))
     return pn_hash_mix((uint64_t)node->id, (uint64_t)operand) | 1;
@@ -308,7 +307,9 @@ static bool storing_pays(pn_lowering *lowering, const pn_value *value, const dem
                    (d->copies - 1) * instructions * seconds_per_copied_instruction;
   double own_bytes = (1 + passes) * (double)pn_byte_size(value->type);
   double stored = pn_streaming_time(target, input_bytes + own_bytes, count * instructions);
-  return stored + target->launch_seconds / (lowering->in_kernel ? 40 : 3) < inlined;
+  // One more task may cost a launch, or inside a kernel a barrier.
+  double task_seconds = target->launch_seconds / (lowering->in_kernel ? 40 : 3);
+  return stored + task_seconds < inlined;
 }
 
 static bool must_store(chooser *c, const pn_value *value) {
@@ -384,8 +385,7 @@ void pn_choose_stored_values(pn_lowering *lowering, pn_values results) {
   const pn_graph *graph = lowering->scope->graph;
   chooser c = {lowering, PN_NEW_ARRAY(lowering->planner->arena, demand, graph->value_count)};
   PN_EACH (node, graph->nodes) {
-    if ((*node)->op != PN_OP_SCATTER && (*node)->op != PN_OP_DYNAMIC_UPDATE_SLICE) continue;
-    c.demands[(*node)->operands.at[0]->id].is_update_target = true;
+    if (pn_is_update(*node)) c.demands[(*node)->operands.at[0]->id].is_update_target = true;
   }
   PN_EACH (result, results) force_dense(&c, *result);
   for (int n = graph->nodes.count - 1; n >= 0; n--) gather_demands(&c, graph->nodes.at[n]);

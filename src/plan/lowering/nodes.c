@@ -1,19 +1,11 @@
 // Turns a graph into tasks, in the order of its nodes.
-#include "base/numbers.h"
+#include "model/collective_time.h"
+#include "plan/lowering/lowering.h"
 #include "plan/matmul.h"
 #include "plan/ordering.h"
-#include "plan/overlap/overlap.h"
 
 // Past this, a small reduction is cheaper to compile as a loop than unrolled.
 enum { MOST_UNROLLED_INSTRUCTIONS = 600 };
-
-pn_tensor *pn_new_tensor(pn_planner *planner, pn_type type) {
-  pn_tensor *tensor = PN_NEW(planner->arena, pn_tensor);
-  tensor->id = planner->tensor_count++;
-  tensor->dtype = type.dtype;
-  tensor->count = pn_element_count(type);
-  return tensor;
-}
 
 pn_lowering *pn_begin_lowering(pn_planner *planner, const pn_graph *graph, bool in_kernel,
                                pn_tasks *tasks) {
@@ -22,9 +14,8 @@ pn_lowering *pn_begin_lowering(pn_planner *planner, const pn_graph *graph, bool 
   *scope = (pn_scope){graph, PN_NEW_ARRAY(arena, pn_tensor *, graph->value_count),
                       pn_count_uses(arena, graph)};
   pn_lowering *lowering = PN_NEW(arena, pn_lowering);
-  *lowering = (pn_lowering){
-      planner,   scope, tasks,
-      in_kernel, 0,     PN_NEW_ARRAY(arena, struct pn_value_facts, graph->value_count)};
+  *lowering = (pn_lowering){planner, scope, tasks, .in_kernel = in_kernel};
+  lowering->facts = PN_NEW_ARRAY(arena, struct pn_value_facts, graph->value_count);
   for (int id = 0; id < graph->value_count; id++) {
     lowering->facts[id].last_read = lowering->facts[id].second_read = -1;
   }
@@ -42,29 +33,12 @@ pn_task *pn_new_task(pn_lowering *lowering, pn_task_kind kind, const pn_node *no
   return task;
 }
 
-void pn_add_task(pn_planner *planner, pn_tasks *tasks, pn_task *task) {
-  PN_EACH (access, task->accesses) access->tensor->accesses++;
-  PN_PUSH(planner->arena, tasks, task);
-}
-
 void pn_add_copy(pn_lowering *lowering, const pn_value *value, pn_tensor *to) {
   if (!pn_byte_size(value->type)) return;
   pn_task *task = pn_new_task(lowering, PN_TASK_MAP, value->node);
   task->value = value;
   pn_describe_map(lowering, task, to);
   pn_add_task(lowering->planner, lowering->tasks, task);
-}
-
-void pn_add_move(pn_planner *planner, pn_tasks *tasks, pn_tensor *from, pn_tensor *to,
-                 pn_ints dims) {
-  if (from == to || !pn_tensor_bytes(to)) return;
-  pn_task *task = PN_NEW(planner->arena, pn_task);
-  *task = (pn_task){.kind = PN_TASK_MAP, .source = from, .dims = dims, .folded = 1};
-  pn_index_space *space = &planner->space;
-  const pn_index *index = pn_linearize(space, pn_any_position(space, dims, 0), dims);
-  pn_add_access(planner, task, to, index, true);
-  pn_add_access(planner, task, from, index, false);
-  pn_add_task(planner, tasks, task);
 }
 
 pn_tensor *pn_stored_tensor(const pn_lowering *lowering, const pn_value *value) {
@@ -101,11 +75,16 @@ static void add(pn_lowering *lowering, pn_task *task) {
   pn_add_task(lowering->planner, lowering->tasks, task);
 }
 
-static void take_operands(pn_lowering *lowering, const pn_node *node, int64_t count) {
-  for (int i = 0; i < count; i++) {
+static void take_operands(pn_lowering *lowering, const pn_node *node) {
+  for (int i = 0; i < pn_taken_operands(node); i++) {
     pn_tensor *tensor = pn_take_tensor(lowering, node->operands.at[i], node);
     pn_bind(lowering, node->results.at[i], tensor, true);
   }
+}
+
+// A CPU has only the one memory.
+static bool is_offloaded(const pn_lowering *lowering, const pn_value *value) {
+  return pn_placement_of(value) == PN_ONTO_HOST && pn_is_gpu(lowering->planner->target);
 }
 
 // A loop that stacks offloaded values has the whole stack on the host, and writes straight to it.
@@ -113,13 +92,13 @@ static void offload_stack(const pn_lowering *lowering, const pn_node *update) {
   const pn_value *piece = update->operands.at[1];
   while (piece->node && pn_has_trait(piece->node->op, PN_REINDEXES))
     piece = piece->node->operands.at[0];
-  if (pn_placement_of(piece) != PN_ONTO_HOST || !pn_is_gpu(lowering->planner->target)) return;
+  if (!is_offloaded(lowering, piece)) return;
   pn_stored_tensor(lowering, piece)->offloaded = false;
   pn_stored_tensor(lowering, update->results.at[0])->offloaded = true;
 }
 
 static void lower_update(pn_lowering *lowering, const pn_node *node) {
-  take_operands(lowering, node, node->results.count);
+  take_operands(lowering, node);
   if (node->op == PN_OP_DYNAMIC_UPDATE_SLICE) offload_stack(lowering, node);
   pn_task *task = pn_new_task(lowering, PN_TASK_UPDATE, node);
   pn_describe_update(lowering, task);
@@ -145,8 +124,7 @@ static void lower_pieces(pn_lowering *lowering, const pn_node *node) {
 static void lower_value(pn_lowering *lowering, const pn_value *value) {
   pn_tensor *tensor = lowering->scope->tensors[value->id];
   if (!tensor || tensor->kind == PN_TENSOR_CONSTANT || !pn_tensor_bytes(tensor)) return;
-  tensor->offloaded =
-      pn_placement_of(value) == PN_ONTO_HOST && pn_is_gpu(lowering->planner->target);
+  tensor->offloaded = is_offloaded(lowering, value);
   if (lowering->facts[value->id].in_pieces) {
     lower_pieces(lowering, value->node);
     return;
@@ -164,10 +142,14 @@ static void lower_value(pn_lowering *lowering, const pn_value *value) {
 
 // A task that is a step of its own, with its writes.
 static pn_task *begin_step(pn_lowering *lowering, pn_task_kind kind, const pn_node *node) {
+  pn_planner *planner = lowering->planner;
+  take_operands(lowering, node);
   pn_task *task = pn_new_task(lowering, kind, node);
   PN_EACH (result, node->results) {
-    pn_add_access(lowering->planner, task, lowering->scope->tensors[(*result)->id], NULL, true);
+    pn_add_access(planner, task, lowering->scope->tensors[(*result)->id], NULL, true);
   }
+  if (pn_has_trait(node->op, PN_EFFECTFUL))
+    pn_add_access(planner, task, planner->effects, NULL, true);
   return task;
 }
 
@@ -176,108 +158,88 @@ static void add_workspace(pn_planner *planner, pn_task *task, int64_t bytes) {
   pn_add_access(planner, task, task->workspace, NULL, true);
 }
 
-static void lower_ordering(pn_lowering *lowering, const pn_node *node) {
-  pn_task *task = begin_step(lowering, PN_TASK_OWN_EMITTER, node);
-  pn_ordering_cost cost = pn_cost_ordering(lowering->planner->target, node);
+static void describe_ordering(pn_lowering *lowering, pn_task *task) {
+  pn_ordering_cost cost = pn_cost_ordering(lowering->planner->target, task->node);
   add_workspace(lowering->planner, task, cost.workspace_bytes);
   task->seconds = cost.seconds;
-  pn_describe_reads(lowering, task, node->operands);
+  pn_describe_reads(lowering, task, task->node->operands);
+}
+
+// It gets its time once it is part of a chain.
+static void describe_transform(pn_lowering *lowering, pn_task *task) {
+  pn_describe_reads(lowering, task, task->node->operands);
+}
+
+static void lower_for_emitter(pn_lowering *lowering, const pn_node *node,
+                              void (*describe)(pn_lowering *, pn_task *)) {
+  pn_task *task = begin_step(lowering, PN_TASK_OWN_EMITTER, node);
+  describe(lowering, task);
   add(lowering, task);
 }
 
-static void view_operands(pn_lowering *lowering, pn_task *task, int64_t in_place) {
+static void view_operands(pn_lowering *lowering, pn_task *task) {
   const pn_node *node = task->node;
   for (int i = 0; i < node->operands.count; i++) {
-    pn_tensor *tensor = i < in_place ? pn_task_output(task, i)
-                                     : pn_tensor_in_memory(lowering, node->operands.at[i]);
+    pn_tensor *tensor = i < pn_taken_operands(node)
+                            ? pn_task_output(task, i)
+                            : pn_tensor_in_memory(lowering, node->operands.at[i]);
     PN_PUSH(lowering->planner->arena, &task->operands, (pn_view){tensor, 0});
   }
 }
 
-static void describe_routine(pn_lowering *lowering, pn_task *task) {
-  task->routine = task->node->attributes.routine;
-  view_operands(lowering, task, task->routine->in_place);
-  task->seconds = pn_routine_time(lowering->planner->target, task->routine);
-}
-
+// Ends a task that has its operands and its time.
 static void add_call(pn_lowering *lowering, pn_task *task) {
   // A shorter call is done before the host could launch the next, so it has to be in a recording.
   const double brief_seconds = 30e-6;
   pn_planner *planner = lowering->planner;
   PN_EACH (operand, task->operands) pn_add_access(planner, task, operand->tensor, NULL, false);
-  if (planner->loop_depth && pn_is_gpu(planner->target) && task->seconds < brief_seconds) {
+  bool recordable = task->kind != PN_TASK_COLLECTIVE && pn_is_gpu(planner->target);
+  if (recordable && planner->loop_depth && task->seconds < brief_seconds) {
     PN_EACH (access, task->accesses) access->tensor->stays_in_scratch = true;
   }
   add(lowering, task);
 }
 
 static void lower_routine(pn_lowering *lowering, const pn_node *node) {
-  pn_planner *planner = lowering->planner;
-  if (node->op == PN_OP_ROUTINE) take_operands(lowering, node, node->attributes.routine->in_place);
   pn_task *task = begin_step(lowering, PN_TASK_ROUTINE, node);
-  (node->op == PN_OP_DOT ? pn_describe_product : describe_routine)(lowering, task);
-  add_workspace(planner, task, task->routine->workspace_bytes);
+  if (node->op == PN_OP_DOT) {
+    pn_describe_library_product(lowering, task);
+  } else {
+    task->routine = node->attributes.routine;
+    view_operands(lowering, task);
+  }
+  task->seconds = pn_routine_time(lowering->planner->target, task->routine);
+  add_workspace(lowering->planner, task, task->routine->workspace_bytes);
   add_call(lowering, task);
 }
 
 // The handler is taken to be one kernel that streams its arrays.
 static void lower_foreign_call(pn_lowering *lowering, const pn_node *node) {
-  pn_planner *planner = lowering->planner;
-  take_operands(lowering, node, node->attributes.foreign.in_place);
+  const pn_target *target = lowering->planner->target;
   pn_task *task = begin_step(lowering, PN_TASK_FOREIGN_CALL, node);
-  pn_add_access(planner, task, planner->effects, NULL, true);
-  view_operands(lowering, task, node->attributes.foreign.in_place);
+  view_operands(lowering, task);
   double bytes = 0;
   PN_EACH (operand, node->operands) bytes += (double)pn_byte_size((*operand)->type);
   PN_EACH (result, node->results) bytes += (double)pn_byte_size((*result)->type);
-  task->seconds = planner->target->launch_seconds + pn_streaming_time(planner->target, bytes, 0);
+  task->seconds = target->launch_seconds + pn_streaming_time(target, bytes, 0);
   add_call(lowering, task);
-}
-
-static void lower_product(pn_lowering *lowering, const pn_node *node) {
-  if (!pn_is_tiled_product(node)) {
-    lower_routine(lowering, node);
-    return;
-  }
-  pn_task *task = begin_step(lowering, PN_TASK_OWN_EMITTER, node);
-  pn_describe_tiled_product(lowering, task);
-  add(lowering, task);
-}
-
-static void lower_attention(pn_lowering *lowering, const pn_node *node) {
-  pn_task *task = begin_step(lowering, PN_TASK_OWN_EMITTER, node);
-  pn_describe_attention(lowering, task);
-  add(lowering, task);
-}
-
-static void lower_transform(pn_lowering *lowering, const pn_node *node) {
-  pn_task *task = begin_step(lowering, PN_TASK_OWN_EMITTER, node);
-  pn_describe_reads(lowering, task, node->operands);
-  add(lowering, task);
-}
-
-static void lower_transfer(pn_lowering *lowering, const pn_node *node) {
-  pn_planner *planner = lowering->planner;
-  pn_task *task = begin_step(lowering, PN_TASK_TRANSFER, node);
-  pn_add_access(planner, task, planner->effects, NULL, true);
-  task->selector = pn_task_output(task, 0);
-  if (node->op == PN_OP_SEND) {
-    task->selector = pn_tensor_in_memory(lowering, node->operands.at[0]);
-    pn_add_access(planner, task, task->selector, NULL, false);
-  }
-  add(lowering, task);
 }
 
 // Collectives keep their order, in which other devices expect them, until overlap/ changes it.
 static void lower_collective(pn_lowering *lowering, const pn_node *node) {
-  pn_planner *planner = lowering->planner;
-  int in_place = node->attributes.collective.kind == PN_RAGGED_ALL_TO_ALL;
-  take_operands(lowering, node, in_place);
   pn_task *task = begin_step(lowering, PN_TASK_COLLECTIVE, node);
-  pn_add_access(planner, task, planner->effects, NULL, true);
-  view_operands(lowering, task, in_place);
-  PN_EACH (operand, task->operands) pn_add_access(planner, task, operand->tensor, NULL, false);
-  task->seconds = pn_estimate_collective(planner->target, node).seconds;
+  view_operands(lowering, task);
+  task->seconds = pn_estimate_collective(lowering->planner->target, node).seconds;
+  add_call(lowering, task);
+}
+
+static void lower_transfer(pn_lowering *lowering, const pn_node *node) {
+  pn_task *task = begin_step(lowering, PN_TASK_TRANSFER, node);
+  task->selector = pn_task_output(task, 0);
+  if (node->op == PN_OP_SEND) {
+    task->selector = pn_tensor_in_memory(lowering, node->operands.at[0]);
+    pn_add_access(lowering->planner, task, task->selector, NULL, false);
+  }
   add(lowering, task);
 }
 
@@ -287,10 +249,16 @@ static void lower_node(pn_lowering *lowering, const pn_node *node) {
   case PN_OP_SCATTER: lower_update(lowering, node); break;
   case PN_OP_SCAN:
   case PN_OP_SORT:
-  case PN_OP_TOP_K: lower_ordering(lowering, node); break;
-  case PN_OP_DOT: lower_product(lowering, node); break;
-  case PN_OP_ATTENTION: lower_attention(lowering, node); break;
-  case PN_OP_DFT: lower_transform(lowering, node); break;
+  case PN_OP_TOP_K: lower_for_emitter(lowering, node, describe_ordering); break;
+  case PN_OP_ATTENTION: lower_for_emitter(lowering, node, pn_describe_attention); break;
+  case PN_OP_DFT: lower_for_emitter(lowering, node, describe_transform); break;
+  case PN_OP_DOT:
+    if (pn_is_tiled_product(node)) {
+      lower_for_emitter(lowering, node, pn_describe_tiled_product);
+    } else {
+      lower_routine(lowering, node);
+    }
+    break;
   case PN_OP_ROUTINE: lower_routine(lowering, node); break;
   case PN_OP_FOREIGN_CALL: lower_foreign_call(lowering, node); break;
   case PN_OP_COLLECTIVE: lower_collective(lowering, node); break;
@@ -320,7 +288,7 @@ pn_tensor **pn_lower(pn_lowering *lowering, pn_values results, pn_tensor *const 
   for (int i = 0; i < results.count; i++) {
     pn_tensor *tensor = tensors[i] = pn_stored_tensor(lowering, results.at[i]);
     if (destinations && tensor == destinations[i]) continue;
-    void **claim = pn_map_slot(planner->arena, &claimed, &tensor->id, sizeof tensor->id);
+    void **claim = pn_tensor_slot(planner->arena, &claimed, tensor);
     if (*claim || tensor->id < lowering->first_tensor || tensor->kind != PN_TENSOR_TEMPORARY) {
       tensors[i] = pn_new_tensor(planner, results.at[i]->type);
       pn_add_copy(lowering, results.at[i], tensors[i]);

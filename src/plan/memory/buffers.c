@@ -31,7 +31,8 @@ typedef struct {
   pn_planner *planner;
   life **life_of; // By tensor id.
   PN_LIST(life *) lives, results;
-  int now, loop_depth;
+  int now;   // The moment of the latest step.
+  int depth; // Of control flow around it.
   const pn_step *step;
   PN_LIST(gap) gaps; // In rising order; the last has no end.
 } assigner;
@@ -57,7 +58,7 @@ static void note_use(void *context, pn_tensor *tensor, bool written) {
   }
   (*found)->last = a->now;
   const pn_task *task = a->step->task;
-  bool recorded = task && task->routine && (a->loop_depth || task->seconds < direct_launch_seconds);
+  bool recorded = task && task->routine && (a->depth || task->seconds < direct_launch_seconds);
   (*found)->needs_scratch |= recorded && pn_is_gpu(a->planner->target);
 }
 
@@ -75,9 +76,9 @@ static void find_lives(assigner *a, const pn_block *block) {
   PN_EACH (step, block->steps) {
     step->moment = note_step(a, step);
     if (step->task && step->task->bodies.count) {
-      a->loop_depth++;
+      a->depth++;
       PN_EACH (body, step->task->bodies) find_lives(a, *body);
-      a->loop_depth--;
+      a->depth--;
       note_step(a, step);
     }
     for (; step - awaited >= step->open; awaited++) {
@@ -142,10 +143,10 @@ static void overwrite_an_input(assigner *a, const pn_step *step, pn_tensor *outp
   }
 }
 
-static void write_in_place(assigner *a, const pn_block *block) {
+static void overwrite_inputs(assigner *a, const pn_block *block) {
   PN_EACH (step, block->steps) {
     if (step->task) {
-      PN_EACH (body, step->task->bodies) write_in_place(a, *body);
+      PN_EACH (body, step->task->bodies) overwrite_inputs(a, *body);
     } else if (step->parts.count == 1) {
       PN_EACH (local, step->parts.at[0]->fusion->locals)
         overwrite_an_input(a, step, (*local)->tensor);
@@ -175,7 +176,6 @@ static bool has_room(const assigner *a, const life *host, const life *guest) {
 static void borrow_results(assigner *a) {
   if (!a->results.count) return;
   qsort((void *)a->results.at, (size_t)a->results.count, sizeof(life *), by_falling_size);
-
   for (int i = 0; i < pn_min(a->lives.count, MOST_BORROWERS); i++) {
     life *guest = a->lives.at[i];
     if (pn_tensor_bytes(guest->tensor) < LEAST_REUSED_BYTES) break;
@@ -276,7 +276,7 @@ void pn_assign_buffers(pn_planner *planner) {
   assigner a = {planner, .life_of = PN_NEW_ARRAY(planner->arena, life *, planner->tensor_count)};
   find_lives(&a, planner->plan->main);
   if (!a.lives.count) return;
-  write_in_place(&a, planner->plan->main);
+  overwrite_inputs(&a, planner->plan->main);
   qsort((void *)a.lives.at, (size_t)a.lives.count, sizeof(life *), by_falling_size);
   borrow_results(&a);
   int count = 0;
@@ -284,8 +284,9 @@ void pn_assign_buffers(pn_planner *planner) {
     if ((*l)->tensor->offloaded) { // These mostly live at once, so they share nothing.
       (*l)->tensor->offset = planner->plan->offloaded_bytes;
       planner->plan->offloaded_bytes += footprint(*l);
-    } else if (!(*l)->tensor->host)
+    } else if (!(*l)->tensor->host) {
       a.lives.at[count++] = *l;
+    }
   }
   int packed = (int)pn_min(count, MOST_PACKED);
   pack_largest(&a, a.lives.at, packed);

@@ -13,17 +13,16 @@ void pn_mark_cold_inputs(pn_planner *planner, pn_tasks tasks) {
   PN_EACH (task, tasks) {
     PN_EACH (access, (*task)->accesses) {
       pn_tensor *tensor = access->tensor;
-      void **slot = pn_map_slot(planner->arena, &seen, &tensor->id, sizeof tensor->id);
+      void **slot = pn_tensor_slot(planner->arena, &seen, tensor);
       if (!*slot && tensor != (*task)->workspace) bytes += pn_tensor_bytes(tensor);
       *slot = tensor;
-      if (access->written)
-        *pn_map_slot(planner->arena, &written, &tensor->id, sizeof tensor->id) = tensor;
+      if (access->written) *pn_tensor_slot(planner->arena, &written, tensor) = tensor;
     }
   }
   if (bytes < planner->target->cache_bytes) return;
   PN_EACH (task, tasks) {
     PN_EACH (access, (*task)->accesses) {
-      access->tensor->cold = !pn_map_get(&written, &access->tensor->id, sizeof access->tensor->id);
+      access->tensor->cold = !pn_tensor_entry(&written, access->tensor);
     }
   }
 }
@@ -60,7 +59,6 @@ typedef struct {
 
 static void add_visit(itinerary *it, visit added) {
   if (added.bytes < LEAST_PLANNED_BYTES) return;
-
   added.cold = added.tensor->cold;
   added.tensor = pn_tensor_root(added.tensor);
   for (int v = it->visits.count - 1; v >= 0 && it->visits.at[v].step == added.step; v--) {
@@ -111,7 +109,7 @@ static void measure_distances(itinerary *it) {
   for (int lap = 0; lap < 2; lap++) {
     for (int v = it->visits.count - 1; v >= 0; v--) {
       visit *here = &it->visits.at[v];
-      void **slot = pn_map_slot(it->planner->arena, &next, &here->tensor->id, sizeof(int));
+      void **slot = pn_tensor_slot(it->planner->arena, &next, here->tensor);
       const visit *later = *slot;
       if (later && !here->moving)
         here->distance = (later->step - here->step + steps - 1) % steps + 1;

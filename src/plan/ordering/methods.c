@@ -10,9 +10,10 @@ enum {
   SCAN_LOADS = 8, // That a thread should have in flight.
   MERGE_ITEMS = 8,
   RADIX_ITEMS = 16,
-  FEWEST_RADIX_ITEMS = 4, // For a sort too small to fill the chip.
-  SIDE_BY_SIDE = 8,       // So many adjacent lines fill a sector, and may each have a thread.
-  CPU_ABREAST = 1024,     // Lines whose running values stay in the first-level cache.
+  FEWEST_RADIX_ITEMS = 4,   // For a sort too small to fill the chip.
+  RANKING_BYTES = 10 << 10, // Of shared memory, for the counts by which a tile is ranked.
+  SIDE_BY_SIDE = 8,         // So many adjacent lines fill a sector, and may each have a thread.
+  CPU_ABREAST = 1024,       // Lines whose running values stay in the first-level cache.
   LONGEST_COUNTED = 128,
   CPU_GRAIN = 1 << 14,  // Elements that are worth handing to another core.
   CPU_SORT_TILE = 1024, // Both of its copies stay in the first-level cache.
@@ -50,9 +51,9 @@ typedef struct {
   double bytes, instructions; // For each element.
   double barriers;
   int loads_together;
-} sweep;
+} line_kernel;
 
-static double sweep_seconds(const pn_target *target, sweep kernel) {
+static double kernel_seconds(const pn_target *target, line_kernel kernel) {
   double elements = (double)kernel.lines.count * (double)kernel.lines.length;
   // Measured: shared memory and branches make a GPU's instructions here this much slower than adds.
   double slowness = pn_is_gpu(target) ? 2.2 : 1;
@@ -128,13 +129,13 @@ static pn_scan_plan plan_scan(const pn_target *target, pn_lines lines, int64_t r
   plan.groups = lines.count / lines.stride * pn_ceil_div(lines.stride, plan.abreast) * plan.chunks;
   plan.batch = pn_is_gpu(target) ? 1 : pn_ceil_div(CPU_GRAIN, plan.chunk_length * plan.abreast);
   plan.blocks = pn_ceil_div(plan.groups, plan.threads / plan.lanes * plan.batch);
-  sweep walk = {lines,
-                plan.blocks,
-                plan.threads,
-                .bytes = 2 * (double)record_bytes,
-                .instructions = scan_instructions + instructions * (plan.lanes > 1 ? 4 : 1),
-                .loads_together = (plan.lanes > 1 ? plan.items : 1) * plan.steps};
-  plan.cost.seconds = sweep_seconds(target, walk) * (plan.chunks > 1 ? 1.7 : 1);
+  line_kernel walk = {lines,
+                      plan.blocks,
+                      plan.threads,
+                      .bytes = 2 * (double)record_bytes,
+                      .instructions = scan_instructions + instructions * (plan.lanes > 1 ? 4 : 1),
+                      .loads_together = (plan.lanes > 1 ? plan.items : 1) * plan.steps};
+  plan.cost.seconds = kernel_seconds(target, walk) * (plan.chunks > 1 ? 1.7 : 1);
   if (plan.chunks > 1) plan.cost.workspace_bytes = pn_table_bytes(plan.groups, record_bytes);
   return plan;
 }
@@ -219,17 +220,17 @@ static pn_sort_plan plan_merging(const sorting *sort) {
   double levels = pn_ceil_log2(plan.tile);
   double level = (merge_instructions + sort->instructions) * (1 + levels / plan.items);
   if (!pn_is_gpu(sort->target)) level *= 2.5; // Each comparison waits for the one before.
-  sweep tiles = {sort->lines,
-                 pn_ceil_div(sort->lines.count * plan.tiles, plan.block_tiles),
-                 plan.threads,
-                 2 * plan.block_tiles * plan.tile * sort->record_bytes,
-                 .bytes = 2 * (double)sort->record_bytes,
-                 .instructions = levels * level,
-                 .barriers = levels};
-  sweep pass = tiles;
+  line_kernel tiles = {sort->lines,
+                       pn_ceil_div(sort->lines.count * plan.tiles, plan.block_tiles),
+                       plan.threads,
+                       2 * plan.block_tiles * plan.tile * sort->record_bytes,
+                       .bytes = 2 * (double)sort->record_bytes,
+                       .instructions = levels * level,
+                       .barriers = levels};
+  line_kernel pass = tiles;
   pass.instructions = level + 2 * merge_instructions;
   plan.cost.seconds =
-      sweep_seconds(sort->target, tiles) + plan.passes * sweep_seconds(sort->target, pass);
+      kernel_seconds(sort->target, tiles) + plan.passes * kernel_seconds(sort->target, pass);
   if (plan.passes) plan.cost.workspace_bytes = both_buffers(sort);
   return plan;
 }
@@ -248,17 +249,17 @@ static pn_sort_plan plan_digits(const sorting *sort) {
   int count_bytes = pn_dtype_bytes(pn_position_type(lines.length));
   pn_lines counts = {lines.count, plan.tiles * PN_DIGITS, 1};
   plan.sums = plan_scan(target, counts, count_bytes, 1);
-  sweep count = {lines, lines.count * plan.tiles, plan.threads,
-                 .bytes = (double)sort->record_bytes / 2, .instructions = count_instructions};
-  sweep scatter = count;
+  line_kernel count = {lines, lines.count * plan.tiles, plan.threads,
+                       .bytes = (double)sort->record_bytes / 2, .instructions = count_instructions};
+  line_kernel scatter = count;
   scatter.bytes = 2 * (double)sort->record_bytes;
   scatter.loads_together = 2;
   if (gpu) {
-    scatter.shared_bytes = plan.tile * sort->record_bytes + (10 << 10);
+    scatter.shared_bytes = plan.tile * sort->record_bytes + RANKING_BYTES;
     scatter.instructions = rank_instructions;
   }
-  plan.cost.seconds = plan.passes * (sweep_seconds(target, count) + plan.sums.cost.seconds +
-                                     sweep_seconds(target, scatter));
+  plan.cost.seconds = plan.passes * (kernel_seconds(target, count) + plan.sums.cost.seconds +
+                                     kernel_seconds(target, scatter));
   plan.cost.workspace_bytes = both_buffers(sort) + plan.sums.cost.workspace_bytes +
                               2 * pn_table_bytes(counts.count * counts.length, count_bytes);
   return plan;
@@ -269,10 +270,10 @@ static pn_sort_plan plan_counting(const sorting *sort) {
   pn_lines lines = sort->lines;
   pn_sort_plan plan = {PN_SORT_BY_COUNTING, lines, .threads = 1,
                        .block_tiles = pn_round_up(pn_ceil_div(CPU_GRAIN / 4, lines.length), lanes)};
-  sweep all = {lines, pn_ceil_div(lines.count, plan.block_tiles), 1,
-               .bytes = 2 * (double)sort->record_bytes,
-               .instructions = 12 + 4 * (double)lines.length / (double)pn_min(lines.count, lanes)};
-  plan.cost.seconds = sweep_seconds(sort->target, all);
+  line_kernel all = {
+      lines, pn_ceil_div(lines.count, plan.block_tiles), 1, .bytes = 2 * (double)sort->record_bytes,
+      .instructions = 12 + 4 * (double)lines.length / (double)pn_min(lines.count, lanes)};
+  plan.cost.seconds = kernel_seconds(sort->target, all);
   return plan;
 }
 
@@ -303,16 +304,16 @@ static pn_ordering_cost add_costs(pn_ordering_cost a, pn_ordering_cost b) {
 static pn_ordering_cost thin_out(const pn_top_k_plan *plan, sorting *sort) {
   pn_lines *lines = &sort->lines;
   double passes = (double)pn_ceil_div(sort->key_bits, PN_DIGIT_BITS) + 3;
-  sweep round = {*lines,
-                 lines->count * pn_ceil_div(lines->length, plan->tile),
-                 plan->threads,
-                 pn_min(plan->tile, lines->length) * sort->record_bytes,
-                 .bytes = (double)sort->record_bytes,
-                 .instructions = passes * select_instructions,
-                 .barriers = 5 * passes};
+  line_kernel round = {*lines,
+                       lines->count * pn_ceil_div(lines->length, plan->tile),
+                       plan->threads,
+                       pn_min(plan->tile, lines->length) * sort->record_bytes,
+                       .bytes = (double)sort->record_bytes,
+                       .instructions = passes * select_instructions,
+                       .barriers = 5 * passes};
   lines->length = pn_survivors(plan, lines->length);
   return (pn_ordering_cost){pn_table_bytes(lines->count * lines->length, sort->record_bytes),
-                            sweep_seconds(sort->target, round)};
+                            kernel_seconds(sort->target, round)};
 }
 
 pn_top_k_plan pn_plan_top_k(const pn_target *target, const pn_node *node) {
@@ -322,9 +323,9 @@ pn_top_k_plan pn_plan_top_k(const pn_target *target, const pn_node *node) {
                         .sort = plan_sort(&sort)};
   if (!pn_is_gpu(target) && plan.k <= MOST_INSERTED) {
     plan.inserting_lines = pn_ceil_div(CPU_GRAIN, sort.lines.length);
-    sweep walk = {sort.lines, pn_ceil_div(sort.lines.count, plan.inserting_lines), 1,
-                  .bytes = (double)sort.record_bytes, .instructions = select_instructions};
-    plan.cost.seconds = sweep_seconds(target, walk);
+    line_kernel walk = {sort.lines, pn_ceil_div(sort.lines.count, plan.inserting_lines), 1,
+                        .bytes = (double)sort.record_bytes, .instructions = select_instructions};
+    plan.cost.seconds = kernel_seconds(target, walk);
     return plan;
   }
   int64_t fits = pn_min(shared_records(&sort, target->block_shared_bytes), LARGEST_SELECTION_TILE);

@@ -8,20 +8,20 @@ typedef PN_LIST(pn_chore *) pn_chores;
 
 // A root tensor.
 typedef struct {
-  int64_t bytes;     // 0 unless it is a temporary on the device.
-  pn_chore *writer;  // The latest so far.
-  pn_chores readers; // Since then.
-  pn_chore *first, *last;
-  int users;  // That have yet to be scheduled, or to end.
-  bool early; // It has been written, although `first` is still to come.
+  int64_t bytes;          // 0 unless it is a temporary on the device.
+  pn_chore *writer;       // The latest so far.
+  pn_chores readers;      // Since then.
+  pn_chore *first, *last; // To touch it.
+  int users;              // That have yet to be scheduled, or to end.
+  bool early;             // It has been written, although `first` is still to come.
 } pn_held;
 
 struct pn_chore {
   pn_step step;
   int position;
-  pn_chores before, after;
+  pn_chores before, after; // Those that it depends on directly, and that depend on it.
   PN_LIST(pn_held *) tensors;
-  int stamp;
+  int stamp; // Marks those that combine.c is about to move.
 };
 
 pn_chores pn_find_chores(pn_planner *planner, const pn_block *block);

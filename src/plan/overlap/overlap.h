@@ -15,9 +15,6 @@ static inline bool pn_can_overlap(const pn_step *step) {
          step->task->node->attributes.collective.kind != PN_RAGGED_ALL_TO_ALL;
 }
 
-double pn_exchanged_bytes(const pn_node *collective); // As pn_collective_time counts them.
-pn_collective_estimate pn_estimate_collective(const pn_target *target, const pn_node *collective);
-
 // Spends about `planner->overlap_bytes` at most, beyond what the steps hold in their present order.
 void pn_overlap_collectives(pn_planner *planner, pn_block *block);
 

@@ -73,7 +73,8 @@ static int64_t cost_of(const scheduler *s, const entry *e) {
   return bytes;
 }
 
-static void settle(scheduler *s, pn_held *held) {
+// A tensor that was written early is no longer an extra once it is dead or its time has come.
+static void stop_charging(scheduler *s, pn_held *held) {
   if (held->early) s->spare_bytes += held->bytes;
   held->early = false;
 }
@@ -81,7 +82,7 @@ static void settle(scheduler *s, pn_held *held) {
 static void release(scheduler *s, const entry *e) {
   PN_EACH (held, e->chore->tensors) {
     if (e->overlaps) s->spare_bytes += (*held)->bytes;
-    if (!--(*held)->users) settle(s, *held);
+    if (!--(*held)->users) stop_charging(s, *held);
   }
 }
 
@@ -107,7 +108,7 @@ static void advance_head(scheduler *s, const entry *taken) {
   while (*link != taken) link = &(*link)->next;
   *link = taken->next;
   for (; s->head && s->passed < s->head->chore->position; s->passed++) {
-    PN_EACH (held, s->entries[s->passed].chore->tensors) settle(s, *held);
+    PN_EACH (held, s->entries[s->passed].chore->tensors) stop_charging(s, *held);
   }
 }
 

@@ -1,13 +1,9 @@
-// How each dot is computed: as a plain reduction, which fuses with anything; in tiles by a
-// generated kernel, which fuses with its operands; or by the library. The model picks the fastest.
+// Chooses how each dot is computed, and rewrites it into the form for that.
 #include <math.h>
 
 #include "base/numbers.h"
 #include "ir/builder.h"
-#include "plan/matmul.h"
-#include "plan/planner.h"
-
-enum { BATCH, ROW, COLUMN };
+#include "plan/products/products.h"
 
 static int64_t extent(const pn_factor *f, pn_ints dimensions) {
   int64_t product = 1;
@@ -27,6 +23,7 @@ static pn_dtype accumulator_type(pn_dtype operand, pn_dtype result) {
   return pn_dtype_bytes(wider) < 4 || pn_is_integer(wider) ? PN_F32 : wider;
 }
 
+// The dot as a sum, over its last dimensions, of a product of broadcasts.
 static pn_values expand(pn_builder *builder, const pn_node_spec *dot) {
   pn_factor sides[] = {pn_factor_of(builder->arena, dot->operands, &dot->attributes.dot, 0),
                        pn_factor_of(builder->arena, dot->operands, &dot->attributes.dot, 1)};
@@ -79,9 +76,10 @@ static pn_value *as_matrices(pn_builder *builder, const pn_factor *f, pn_dtype d
 }
 
 static pn_value *pad_matrices(pn_builder *builder, pn_value *x, int64_t rows, int64_t columns) {
-  if (rows == pn_dim(x, ROW) && columns == pn_dim(x, COLUMN)) return x;
+  if (rows == pn_dim(x, PN_ROW) && columns == pn_dim(x, PN_COLUMN)) return x;
   return pn_pad(builder, x, pn_full(builder, (pn_type){x->type.dtype, {0}}, 0), PN_INTS(0, 0, 0),
-                PN_INTS(0, rows - pn_dim(x, ROW), columns - pn_dim(x, COLUMN)), PN_INTS(0, 0, 0));
+                PN_INTS(0, rows - pn_dim(x, PN_ROW), columns - pn_dim(x, PN_COLUMN)),
+                PN_INTS(0, 0, 0));
 }
 
 // The type in which matrices are multiplied; PN_TOKEN if only a reduction will do.
@@ -113,18 +111,6 @@ static product product_of(pn_arena *arena, const pn_node_spec *dot) {
   return p;
 }
 
-static double reduction_time(const pn_target *target, const product *p) {
-  if (!pn_is_gpu(target)) return pn_cpu_reduction_time(target, p->dtype, &p->gemm);
-  const double instructions_per_term = pn_is_complex(p->dtype) ? 10 : 4;
-  const pn_gemm *gemm = &p->gemm;
-  double terms = (double)gemm->batch * (double)gemm->m * (double)gemm->n * (double)gemm->k;
-  double bytes = terms * pn_dtype_bytes(p->dtype);
-  double distinct = bytes / (double)pn_min(gemm->m, gemm->n);
-  return target->launch_seconds + 3 * target->cache_latency +
-         (bytes - distinct) / target->cache_bandwidth +
-         pn_streaming_time(target, distinct, terms * instructions_per_term);
-}
-
 // Matrix units are fed in aligned vectors. Copying the operands to get those pays in a large
 // product.
 static pn_gemm aligned_sizes(const pn_target *target, pn_dtype dtype, pn_gemm gemm,
@@ -141,6 +127,16 @@ static pn_gemm aligned_sizes(const pn_target *target, pn_dtype dtype, pn_gemm ge
   return gemm;
 }
 
+// The product of two batches of matrices, whose batches may have several dimensions.
+static pn_value *multiply(pn_builder *builder, const product *p, pn_value *const *matrices,
+                          pn_dtype dtype) {
+  int rows = pn_rank(matrices[0]) - 2;
+  pn_ints batch = pn_ints_range(builder->arena, 0, rows);
+  pn_dot how = {batch, batch, PN_INTS(rows + p->contracts_last[0]),
+                PN_INTS(rows + p->contracts_last[1]), p->gemm.precision};
+  return pn_dot_general(builder, matrices[0], matrices[1], &how, dtype);
+}
+
 static pn_value *for_library(pn_builder *builder, const pn_target *target, const product *p) {
   const bool *last = p->contracts_last;
   pn_gemm padded = aligned_sizes(target, p->dtype, p->gemm, last);
@@ -150,19 +146,16 @@ static pn_value *for_library(pn_builder *builder, const pn_target *target, const
     matrices[side] = pad_matrices(builder, as_matrices(builder, &p->sides[side], p->dtype),
                                   last[side] ? free : padded.k, last[side] ? padded.k : free);
   }
-  pn_dot how = {PN_INTS(BATCH), PN_INTS(BATCH), PN_INTS(last[0] ? COLUMN : ROW),
-                PN_INTS(last[1] ? COLUMN : ROW), padded.precision};
-  pn_value *whole = pn_dot_general(builder, matrices[0], matrices[1], &how, p->product_type);
+  pn_value *whole = multiply(builder, p, matrices, p->product_type);
   return pn_slice(builder, whole, PN_INTS(0, 0, 0), PN_INTS(p->gemm.batch, p->gemm.m, p->gemm.n),
                   PN_INTS(1, 1, 1));
 }
 
-// The operand with its depth cut into the tiling's splits, which become its first dimension.
-static pn_value *split_matrices(pn_builder *builder, const product *p, int side,
-                                const pn_tiling *tiling) {
+// The operand with its depth cut into `splits` parts of `depth`, along a new first dimension.
+static pn_value *split_matrices(pn_builder *builder, const product *p, int side, int64_t splits,
+                                int64_t depth) {
   pn_value *x = as_matrices(builder, &p->sides[side], p->dtype);
   int64_t batch = p->gemm.batch, rows = side ? p->gemm.n : p->gemm.m;
-  int64_t splits = tiling->splits, depth = tiling->split_depth;
   if (p->contracts_last[side]) {
     x = pad_matrices(builder, x, rows, splits * depth);
     x = pn_reshape(builder, x, PN_INTS(batch, rows, splits, depth));
@@ -174,12 +167,11 @@ static pn_value *split_matrices(pn_builder *builder, const product *p, int side,
 }
 
 static pn_value *in_tiles(pn_builder *builder, const product *p, const pn_tiling *tiling) {
-  pn_value *lhs = split_matrices(builder, p, 0, tiling);
-  pn_value *rhs = split_matrices(builder, p, 1, tiling);
-  pn_dot how = {PN_INTS(0, 1), PN_INTS(0, 1), PN_INTS(2 + p->contracts_last[0]),
-                PN_INTS(2 + p->contracts_last[1]), p->gemm.precision};
-  if (tiling->splits == 1) return pn_dot_general(builder, lhs, rhs, &how, p->product_type);
-  pn_value *parts = pn_dot_general(builder, lhs, rhs, &how, accumulator_type(p->dtype, p->dtype));
+  pn_value *matrices[2];
+  for (int side = 0; side < 2; side++)
+    matrices[side] = split_matrices(builder, p, side, tiling->splits, tiling->split_depth);
+  if (tiling->splits == 1) return multiply(builder, p, matrices, p->product_type);
+  pn_value *parts = multiply(builder, p, matrices, accumulator_type(p->dtype, p->dtype));
   return pn_reduce_with(builder, PN_OP_ADD, parts, PN_INTS(0));
 }
 
@@ -199,16 +191,15 @@ static int64_t cpu_splits(const pn_target *target, const product *p) {
 // a narrow layer. Returns into how many equal parts to cut the depth, as a batch, or 1.
 static int64_t library_splits(const pn_target *target, const product *p) {
   if (!pn_is_gpu(target)) return cpu_splits(target, p);
-  enum { TILE = 128, MOST_TILES = 4, LEAST_DEPTH = 1 << 16, LEAST_SPLIT_DEPTH = 512 };
+  enum { MOST_TILES = 4, LEAST_DEPTH = 1 << 16 };
   const pn_gemm *gemm = &p->gemm;
-  int64_t tiles = pn_ceil_div(gemm->m, TILE) * pn_ceil_div(gemm->n, TILE);
+  int64_t tiles = pn_library_tiles(gemm);
   pn_gemm padded = aligned_sizes(target, p->dtype, *gemm, p->contracts_last);
   if (gemm->batch > 1 || tiles > MOST_TILES || gemm->k < LEAST_DEPTH || padded.m != gemm->m ||
       padded.n != gemm->n)
     return 1;
   int64_t unit = PN_GEMM_ALIGNMENT / pn_dtype_bytes(p->dtype);
-  for (int64_t splits =
-           pn_min(2 * (int64_t)target->processors / tiles, gemm->k / LEAST_SPLIT_DEPTH);
+  for (int64_t splits = pn_most_library_splits(target, gemm);
        2 * splits * tiles > target->processors; splits--) {
     if (gemm->k % (splits * unit) == 0) return splits;
   }
@@ -216,23 +207,20 @@ static int64_t library_splits(const pn_target *target, const product *p) {
 }
 
 // The library's product of each split, which joins the batch.
-static pn_value *multiply_splits(pn_builder *builder, const product *p, const pn_tiling *cut) {
+static pn_value *multiply_splits(pn_builder *builder, const product *p, int64_t splits,
+                                 int64_t depth) {
   pn_value *matrices[2];
   for (int side = 0; side < 2; side++) {
-    pn_value *x = split_matrices(builder, p, side, cut);
-    matrices[side] =
-        pn_reshape(builder, x,
-                   PN_INTS(cut->splits * p->gemm.batch, pn_dim(x, 1 + ROW), pn_dim(x, 1 + COLUMN)));
+    pn_value *x = split_matrices(builder, p, side, splits, depth);
+    pn_ints dims = PN_INTS(splits * p->gemm.batch, pn_dim(x, 1 + PN_ROW), pn_dim(x, 1 + PN_COLUMN));
+    matrices[side] = pn_reshape(builder, x, dims);
   }
-  pn_dot how = {PN_INTS(BATCH), PN_INTS(BATCH), PN_INTS(ROW + p->contracts_last[0]),
-                PN_INTS(ROW + p->contracts_last[1]), p->gemm.precision};
-  return pn_dot_general(builder, matrices[0], matrices[1], &how,
-                        accumulator_type(p->dtype, p->dtype));
+  return multiply(builder, p, matrices, accumulator_type(p->dtype, p->dtype));
 }
 
 static pn_value *for_library_in_splits(pn_builder *builder, const product *p, int64_t splits) {
-  pn_tiling cut = {.splits = (int)splits, .split_depth = p->gemm.k / splits};
-  return pn_reduce_with(builder, PN_OP_ADD, multiply_splits(builder, p, &cut), PN_INTS(0));
+  pn_value *parts = multiply_splits(builder, p, splits, p->gemm.k / splits);
+  return pn_reduce_with(builder, PN_OP_ADD, parts, PN_INTS(0));
 }
 
 // BF16 holds every byte, and F32 every sum of their products up to 2^24. So matrix units multiply
@@ -245,16 +233,16 @@ static pn_value *bytes_on_matrix_units(pn_builder *builder, const pn_target *tar
     return NULL;
   }
   int64_t longest = given == PN_S8 ? 1024 : 256, splits = pn_ceil_div(p.gemm.k, longest);
-  pn_tiling cut = {.splits = (int)splits,
-                   .split_depth = pn_round_up(pn_ceil_div(p.gemm.k, splits), PN_GEMM_ALIGNMENT)};
+  int64_t depth = pn_round_up(pn_ceil_div(p.gemm.k, splits), PN_GEMM_ALIGNMENT);
   p.dtype = PN_BF16;
   double part_bytes =
       4.0 * (double)splits * (double)p.gemm.batch * (double)p.gemm.m * (double)p.gemm.n;
   double seconds = pn_gemm_time(target, p.dtype, &p.gemm) + 3 * target->launch_seconds +
                    pn_streaming_time(target, 2 * part_bytes, 0);
-  if (part_bytes > (double)target->memory_bytes / 16 || reduction_time(target, &p) < 2 * seconds)
+  if (part_bytes > (double)target->memory_bytes / 16 ||
+      pn_reduction_time(target, p.dtype, &p.gemm) < 2 * seconds)
     return NULL;
-  pn_value *parts = pn_convert(builder, multiply_splits(builder, &p, &cut), PN_S32);
+  pn_value *parts = pn_convert(builder, multiply_splits(builder, &p, splits, depth), PN_S32);
   parts = pn_reshape(builder, parts, PN_INTS(splits, p.gemm.batch, p.gemm.m, p.gemm.n));
   return pn_convert(builder, pn_reduce_with(builder, PN_OP_ADD, parts, PN_INTS(0)), result);
 }
@@ -283,7 +271,7 @@ double pn_product_seconds(const pn_target *target, pn_dtype dtype, const pn_gemm
   pn_matmul_problem problem = problem_of(target, &p);
   return fmin(
       fmin(pn_gemm_time(target, dtype, gemm), pn_choose_tiling(target, &problem, true).seconds),
-      reduction_time(target, &p));
+      pn_reduction_time(target, p.dtype, &p.gemm));
 }
 
 typedef struct {
@@ -322,7 +310,8 @@ static pn_values prepare_rule(pn_builder *builder, const pn_node_spec *dot, cons
       pn_gemm_time(target, p.dtype, &p.gemm) + (pn_is_gpu(target) ? target->launch_seconds : 0);
   for (int side = 0; side < 2; side++) library += unfolding_time(target, p.sides[side].value);
   if (pn_is_opencl(target)) library = INFINITY;
-  if (reduction_time(target, &p) <= fmin(library, tiling.seconds)) return expand(builder, dot);
+  if (pn_reduction_time(target, p.dtype, &p.gemm) <= fmin(library, tiling.seconds))
+    return expand(builder, dot);
   int64_t splits = library_splits(target, &p);
   pn_value *result = tiling.seconds < library ? in_tiles(builder, &p, &tiling)
                      : splits > 1             ? for_library_in_splits(builder, &p, splits)

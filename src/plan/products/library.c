@@ -1,9 +1,7 @@
 // Products as library calls, on views of stored values wherever strides can express them.
 #include "base/numbers.h"
-#include "plan/matmul.h"
-#include "plan/planner.h"
-
-enum { BATCH, ROW, COLUMN };
+#include "plan/lowering/lowering.h"
+#include "plan/products/products.h"
 
 // A batch of matrices inside a value.
 typedef struct {
@@ -11,6 +9,7 @@ typedef struct {
   int64_t offset, strides[3];
 } matrix_view;
 
+// False unless `flat` is an aligned offset plus strides that a library takes.
 static bool find_strides(const pn_index *flat, pn_ints dims, int element_bytes, matrix_view *view) {
   *view = (matrix_view){.offset = pn_index_offset(flat)};
   if (flat->kind == PN_INDEX_VARIABLE) {
@@ -23,8 +22,8 @@ static bool find_strides(const pn_index *flat, pn_ints dims, int element_bytes, 
     view->strides[term->atom->constant] = term->scale;
   }
   if (view->offset * element_bytes % PN_GEMM_ALIGNMENT) return false;
-  for (int minor = COLUMN; minor >= ROW; minor--) {
-    int major = ROW + COLUMN - minor;
+  for (int minor = PN_COLUMN; minor >= PN_ROW; minor--) {
+    int major = PN_ROW + PN_COLUMN - minor;
     if (dims.at[minor] > 1 && view->strides[minor] != 1) continue;
     if (dims.at[major] > 1 && view->strides[major] < dims.at[minor]) continue;
     view->strides[minor] = 1;
@@ -55,41 +54,50 @@ const pn_value *pn_matrix_source(pn_planner *planner, const pn_node *dot, int op
   return view_of(&planner->space, dot->operands.at[operand]).source;
 }
 
-void pn_describe_product(pn_lowering *lowering, pn_task *task) {
-  const int64_t gpu_workspace_bytes = 32 << 20;
+int64_t pn_library_tiles(const pn_gemm *gemm) {
+  enum { TILE = 128 };
+  return gemm->batch * pn_ceil_div(gemm->m, TILE) * pn_ceil_div(gemm->n, TILE);
+}
+
+int64_t pn_most_library_splits(const pn_target *target, const pn_gemm *gemm) {
+  enum { LEAST_SPLIT_DEPTH = 512 };
+  return pn_min(2 * (int64_t)target->processors / pn_library_tiles(gemm),
+                gemm->k / LEAST_SPLIT_DEPTH);
+}
+
+// With room for the partial sums of a product that the library splits along its depth.
+static int64_t workspace_bytes(const pn_target *target, pn_dtype dtype, const pn_gemm *gemm) {
+  const int64_t least = 2 << 20, most = 32 << 20;
+  if (!pn_has_gpu_libraries(target)) return 0;
+  int64_t splits = pn_most_library_splits(target, gemm);
+  if (splits <= 1) return least;
+  int64_t sums = splits * gemm->batch * gemm->m * gemm->n;
+  return pn_min(most, least + sums * pn_max(4, pn_dtype_bytes(dtype)));
+}
+
+void pn_describe_library_product(pn_lowering *lowering, pn_task *task) {
   pn_planner *planner = lowering->planner;
   const pn_node *dot = task->node;
   const pn_value *result = dot->results.at[0];
   pn_routine *routine = PN_NEW(planner->arena, pn_routine);
   pn_gemm *gemm = &routine->gemm;
   int64_t depths[] = {pn_depth_dimension(dot, 0), pn_depth_dimension(dot, 1)};
-  *gemm = (pn_gemm){pn_dim(result, BATCH),
-                    pn_dim(result, ROW),
-                    pn_dim(result, COLUMN),
-                    pn_dim(dot->operands.at[0], depths[0]),
-                    .result_dtype = result->type.dtype,
-                    .precision = dot->attributes.dot.precision,
+  *gemm = (pn_gemm){pn_dim(result, PN_BATCH),           pn_dim(result, PN_ROW),
+                    pn_dim(result, PN_COLUMN),          pn_dim(dot->operands.at[0], depths[0]),
+                    .result_dtype = result->type.dtype, .precision = dot->attributes.dot.precision,
                     .alignment = PN_GEMM_ALIGNMENT};
   gemm->c = (pn_matrix_strides){gemm->m * gemm->n, gemm->n, 1};
   for (int side = 0; side < 2; side++) {
     matrix_view view = view_of(&planner->space, dot->operands.at[side]);
-    int64_t depth = view.strides[depths[side]], free = view.strides[ROW + COLUMN - depths[side]];
+    int64_t depth = view.strides[depths[side]],
+            free = view.strides[PN_ROW + PN_COLUMN - depths[side]];
     *(side ? &gemm->b : &gemm->a) =
-        (pn_matrix_strides){view.strides[BATCH], side ? depth : free, side ? free : depth};
+        (pn_matrix_strides){view.strides[PN_BATCH], side ? depth : free, side ? free : depth};
     PN_PUSH(planner->arena, &task->operands,
             (pn_view){lowering->scope->tensors[view.source->id], view.offset});
   }
   routine->kind = PN_ROUTINE_GEMM;
   routine->dtype = dot->operands.at[0]->type.dtype;
-  // Room for the partial sums of a product that the library splits along its depth.
-  if (pn_has_gpu_libraries(planner->target)) {
-    int64_t tiles = gemm->batch * pn_ceil_div(gemm->m, 128) * pn_ceil_div(gemm->n, 128);
-    int64_t splits = pn_min(2 * (int64_t)planner->target->processors / tiles, gemm->k / 512);
-    routine->workspace_bytes =
-        pn_min(gpu_workspace_bytes, (2 << 20) + (splits > 1 ? splits : 0) *
-                                                    pn_element_count(result->type) *
-                                                    pn_max(4, pn_dtype_bytes(routine->dtype)));
-  }
+  routine->workspace_bytes = workspace_bytes(planner->target, routine->dtype, gemm);
   task->routine = routine;
-  task->seconds = pn_gemm_time(planner->target, routine->dtype, gemm);
 }

@@ -2,8 +2,7 @@
 // product, as in the gradient of a linear model, each block computes the tiles of that product that
 // it needs, and they never reach memory.
 #include "base/numbers.h"
-#include "plan/matmul.h"
-#include "plan/planner.h"
+#include "plan/products/products.h"
 
 enum { REACH = 32, MOST_INNER_DEPTH = 128, LEAST_WAVE_ROWS = 16, MOST_SUMS = 32 };
 
@@ -12,10 +11,10 @@ static const pn_index *index_in_product(pn_index_space *space, const pn_node *do
                                         int fixed) {
   pn_ints dims = dot->operands.at[side]->type.dims;
   pn_position at = pn_any_position(space, dims, 0);
-  int64_t d = pn_depth_dimension(dot, side), sizes[3] = {dims.at[1]};
+  int64_t d = pn_depth_dimension(dot, side), row = d == 2 ? 3 : 2, sizes[3] = {dims.at[1]};
   const pn_index *position[3] = {at[1]};
-  position[1 + fixed] = at[d ^ 1];
-  sizes[1 + fixed] = dims.at[d ^ 1];
+  position[1 + fixed] = at[row];
+  sizes[1 + fixed] = dims.at[row];
   position[2 - fixed] = pn_index_scale_add(space, at[0], dims.at[d], at[d]);
   sizes[2 - fixed] = dims.at[0] * dims.at[d];
   return pn_linearize(space, position, (pn_ints){sizes, 3});
@@ -41,7 +40,7 @@ static bool feeds(pn_index_space *space, const pn_task *outer, const pn_nest *ne
     if (read->tensor == tensor && read->index != own) return false;
     reads += read->tensor == tensor;
   }
-  return tensor->accesses == 1 + reads;
+  return tensor->access_count == 1 + reads;
 }
 
 // The outer product's waves share out a tile of its rows by one step of its depth.
@@ -105,9 +104,5 @@ pn_tasks pn_nest_products(pn_planner *planner, pn_tasks tasks) {
       }
     }
   }
-  pn_tasks left = {0};
-  PN_EACH (task, tasks) {
-    if (*task) PN_PUSH(planner->arena, &left, *task);
-  }
-  return left;
+  return pn_without_gaps(planner, tasks);
 }

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "plan/matmul.h"
-#include "plan/planner.h"
+#include "plan/lowering/lowering.h"
+#include "plan/products/products.h"
 
 static pn_matmul plan_matmul(const pn_target *target, const pn_node *dot) {
   const pn_value *result = dot->results.at[0], *lhs = dot->operands.at[0];
@@ -31,9 +31,7 @@ static bool is_depth_minor(const pn_task *task, int64_t depth_dimension) {
   int64_t votes = 0;
   PN_EACH (access, task->accesses) {
     for (int d = 2; d < PN_TILED_RANK; d++) {
-      int64_t neighbour[PN_TILED_RANK] = {0};
-      neighbour[d] = 1;
-      if (llabs(pn_index_distance(access->index, neighbour, PN_TILED_RANK)) != 1) continue;
+      if (llabs(pn_step_along(access, d)) != 1) continue;
       votes += d == depth_dimension ? access->tensor->count : -access->tensor->count;
     }
   }

@@ -54,7 +54,7 @@ static step_work work_of_step(const pn_target *target, const pn_matmul_problem *
     }
   }
   double terms = (double)tiling->wave_rows[0] * tiling->wave_rows[1] * tiling->step;
-  double lanes = problem->dtype == PN_F64 ? target->f64_lanes : target->f32_lanes;
+  double lanes = pn_lanes_for(target, problem->dtype);
   work.instructions = reads + 4 * work.fetches + 20;
   if (problem->on_matrix_units) {
     lanes = 0.6 * target->matrix_flops / (target->processors * target->clock_hz * bytes);

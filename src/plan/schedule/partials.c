@@ -1,7 +1,8 @@
 // Reductions that span blocks. Each block leaves its partial result in memory, and a later task,
 // free to fuse with what follows, folds those in a fixed order, so results repeat exactly.
 #include "ir/builder.h"
-#include "plan/planner.h"
+#include "plan/lowering/lowering.h"
+#include "plan/schedule/search.h"
 
 static pn_type partials_type(pn_arena *arena, pn_type result, int64_t count) {
   return (pn_type){result.dtype, pn_ints_joined(arena, PN_INTS(count), result.dims)};
@@ -34,10 +35,10 @@ void pn_finish_partials(pn_planner *planner, pn_part *part, pn_tasks *tasks) {
     for (int i = 0; i < graph->results.count; i++) {
       pn_tensor *output = pn_task_output((*placed)->task, i);
       pn_tensor *partials = pn_new_tensor(planner, graph->parameters.at[i]->type);
-      *pn_map_slot(planner->arena, &part->partials, &output->id, sizeof output->id) = partials;
+      *pn_tensor_slot(planner->arena, &part->partials, output) = partials;
       pn_bind(lowering, graph->parameters.at[i], partials, false);
       pn_bind(lowering, graph->results.at[i], output, true);
-      output->accesses--;
+      output->access_count--;
     }
     pn_task *task = pn_new_task(lowering, PN_TASK_REDUCE, graph->results.at[0]->node);
     pn_describe_reduce(lowering, task);

@@ -36,8 +36,8 @@ static pn_axis deal(int64_t extent, int64_t parts, int lanes, int vector, int un
   lanes = (int)pn_min(lanes, pn_ceil_power_of_two(vectors));
   int64_t steps = pn_ceil_div(vectors, lanes * parts);
   int64_t batches = pn_max(1, pn_ceil_div(steps, pn_max(1, unroll / vector)));
-  return (pn_axis){extent, parts,       batches, vector, (int)pn_ceil_div(steps, batches),
-                   lanes,  .spacing = 0};
+  int depth = (int)pn_ceil_div(steps, batches);
+  return (pn_axis){extent, parts, batches, vector, depth, .lanes = lanes};
 }
 
 pn_sweep_axes pn_axes_of(const pn_target *target, const pn_kernel_sweep *sweep,
@@ -47,9 +47,11 @@ pn_sweep_axes pn_axes_of(const pn_target *target, const pn_kernel_sweep *sweep,
   int64_t parts = sweep->whole ? 1 : schedule->splits;
   pn_sweep_axes axes;
   if (schedule->any_size && sweep->inner > 1) {
-    int64_t batches = pn_ceil_div(sweep->inner, (int64_t)lanes * unroll);
-    return (pn_sweep_axes){{1, 1, 1, 1, 1, 1, .spacing = lanes},
-                           {sweep->inner, 1, batches, 1, unroll, lanes, .spacing = 1}};
+    axes = (pn_sweep_axes){pn_serial_axis(1), pn_serial_axis(sweep->inner)};
+    axes.inner.lanes = axes.outer.spacing = lanes;
+    axes.inner.depth = unroll;
+    axes.inner.batches = pn_ceil_div(sweep->inner, (int64_t)lanes * unroll);
+    return axes;
   }
   if (sweep->outer_minor) {
     int outer_vector = (int)pn_gcd(schedule->vector, sweep->outer);
@@ -81,6 +83,12 @@ pn_local_home pn_home_of(const pn_target *target, const pn_fusion *fusion, const
   bool fits =
       local->size && local->size * pn_dtype_bytes(local->tensor->dtype) <= MOST_SHARED_BYTES;
   return fits ? PN_HOME_SHARED : PN_HOME_GLOBAL;
+}
+
+pn_local_home pn_reach_of(const pn_target *target, const pn_fusion *fusion,
+                          const pn_sweep_access *use, const pn_schedule *schedule) {
+  if (!use->local || (use->access->written && use->local->exported)) return PN_HOME_GLOBAL;
+  return pn_home_of(target, fusion, use->local, schedule);
 }
 
 int64_t pn_partial_count(const pn_fusion *fusion, const pn_placed_task *placed,

@@ -1,25 +1,44 @@
 // Searches for the cheapest schedule of a fusion: a few natural ones first, then, if asked to be
 // thorough, downhill from each by doubling and halving.
+#include "plan/schedule/search.h"
+
 #include <math.h>
 
 #include "base/numbers.h"
 #include "plan/cpu/cpu.h"
-#include "plan/planner.h"
 
-enum { USUAL_THREADS = 256, POINTS_PER_THREAD = 16, MOST_UNROLL = 64, MOST_CLIMBS = 12 };
+enum {
+  USUAL_THREADS = 256,
+  POINTS_PER_THREAD = 16,
+  MOST_UNROLL = 64,
+  MOST_CLIMBS = 12,
+  LONG_ROW = 8192,
+};
 
 // A change must gain this much to be taken, so that similar kernels end up alike.
 static const double least_gain = 0.98;
 
 typedef struct {
-  const pn_target *target;
-  const pn_fusion *fusion;
-  unsigned flags;
-  int vector; // Of the narrowest type that moves in bulk.
-  pn_part best;
   pn_planner *planner;
+  const pn_target *target;
   pn_anchor anchor;
+  const pn_fusion *fusion; // NULL if the anchor gives none.
+  unsigned flags;
+  pn_part best; // Without a fusion, only the price to beat.
 } search;
+
+static search begin_search(pn_planner *planner, pn_tasks tasks, pn_anchor anchor, unsigned flags) {
+  return (search){planner, planner->target, anchor, pn_fuse(planner, tasks, anchor),
+                  .flags = flags};
+}
+
+static double price_of(const pn_choice *choice) {
+  return choice->part ? choice->part->price : INFINITY;
+}
+
+static pn_choice choice_of(pn_planner *planner, const pn_part *part, pn_anchor anchor) {
+  return (pn_choice){PN_COPY_ARRAY(planner->arena, pn_part, part, 1), anchor};
+}
 
 // What it takes to finish the reductions that a schedule leaves partial.
 static double finishing_seconds(const search *s, const pn_schedule *schedule) {
@@ -47,7 +66,7 @@ static void note_priced(const search *s, const pn_part *part) {
   void **seen = pn_map_slot(arena, &priced->seen, key, sizeof key);
   if (*seen || isinf(part->price)) return;
   *seen = priced;
-  PN_PUSH(arena, &priced->choices, (pn_choice){PN_COPY_ARRAY(arena, pn_part, part, 1), s->anchor});
+  PN_PUSH(arena, &priced->choices, choice_of(s->planner, part, s->anchor));
 }
 
 static pn_part price(const search *s, pn_schedule schedule) {
@@ -58,7 +77,7 @@ static pn_part price(const search *s, pn_schedule schedule) {
   part.price =
       pn_price_with_compile(s->target, part.estimate.seconds, part.work.code_instructions) +
       part.finishing;
-  if (s->planner && s->planner->priced) note_priced(s, &part);
+  if (s->planner->priced) note_priced(s, &part);
   return part;
 }
 
@@ -115,55 +134,51 @@ static void start_balanced(search *s, pn_schedule seed) {
   }
 }
 
-static int vector_of_slices(const search *s, int vector) {
-  return s->fusion->diverges ? 1 : (int)pn_gcd(vector, s->fusion->regular_slices);
+// Threads that give every processor one block.
+static int64_t chip_threads(const search *s) {
+  return (int64_t)s->target->processors * USUAL_THREADS;
 }
 
-static void seed_gpu(search *s) {
+// Adjacent threads share a slice.
+static void seed_rows(search *s, int vector) {
   const pn_fusion *fusion = s->fusion;
-  int64_t slices = fusion->slices, widest = fusion->widest;
-  int64_t chip = (int64_t)s->target->processors * USUAL_THREADS;
-  int across = vector_of_slices(s, s->vector);
-  pn_schedule plain = {USUAL_THREADS,    1, false, 1, s->vector, POINTS_PER_THREAD, 1, 1,
-                       .any_size = false};
-  if (widest <= PN_THREAD_POINTS) {
-    pn_schedule each_thread = plain;
-    each_thread.unroll = PN_THREAD_POINTS;
-    if (widest == 1 && slices > 2 * chip) each_thread.slice_vector = across;
-    start_balanced(s, each_thread);
-    if (widest == 1) return;
-  }
-
-  pn_schedule rows = plain;
-  int64_t lanes = pn_max(pn_ceil_div(widest, POINTS_PER_THREAD), pn_min(widest, chip / slices));
-  rows.lanes =
-      (int)pn_min(pn_ceil_power_of_two(lanes), widest > 8192 ? 2 * USUAL_THREADS : USUAL_THREADS);
-  rows.lanes = (int)pn_min(rows.lanes, s->target->block_threads);
-  rows.threads = (int)pn_max(rows.lanes, USUAL_THREADS);
-  rows.unroll = widest <= (int64_t)rows.lanes * 2 * POINTS_PER_THREAD ? 2 * POINTS_PER_THREAD
-                                                                      : POINTS_PER_THREAD;
-  if (fusion->diverges && (rows.lanes != s->target->wave_size || !pn_has_waves(s->target))) {
-    rows.threads = rows.lanes = (int)pn_max(rows.lanes, s->target->wave_size);
-  }
-  if (fusion->has_control_flow && slices == 1)
-    rows.threads = (int)pn_max(rows.lanes, s->target->wave_size);
+  const pn_target *target = s->target;
+  int64_t widest = fusion->widest;
+  int64_t wanted = pn_max(pn_ceil_div(widest, POINTS_PER_THREAD),
+                          pn_min(widest, chip_threads(s) / fusion->slices));
+  int64_t most =
+      pn_min(widest > LONG_ROW ? 2 * USUAL_THREADS : USUAL_THREADS, target->block_threads);
+  int lanes = (int)pn_min(pn_ceil_power_of_two(wanted), most);
+  int unroll =
+      widest <= (int64_t)lanes * 2 * POINTS_PER_THREAD ? 2 * POINTS_PER_THREAD : POINTS_PER_THREAD;
+  pn_schedule rows = pn_plain_schedule((int)pn_max(lanes, USUAL_THREADS), lanes, unroll);
+  rows.vector = vector;
+  if (fusion->diverges && (lanes != target->wave_size || !pn_has_waves(target)))
+    rows.threads = rows.lanes = (int)pn_max(lanes, target->wave_size);
+  if (fusion->has_control_flow && fusion->slices == 1)
+    rows.threads = (int)pn_max(rows.lanes, target->wave_size);
   start_balanced(s, rows);
-  if (fusion->folds_slices && fusion->splittable && widest > (int64_t)rows.lanes * rows.vector) {
+  if (fusion->folds_slices && fusion->splittable && widest > (int64_t)rows.lanes * vector) {
     // Tiles: with a part of each row, a thread has few sums over the rows to keep.
-    pn_schedule tiles = rows;
-    tiles.splits = pn_ceil_div(widest, (int64_t)rows.lanes * rows.vector);
-    start_balanced(s, tiles);
+    rows.splits = pn_ceil_div(widest, (int64_t)rows.lanes * vector);
+    start_balanced(s, rows);
   }
-  if (slices == 1 || fusion->diverges) return;
+}
 
-  // Columns: as many adjacent ones in a block as still leaves a block for every processor.
-  pn_schedule columns = {USUAL_THREADS,         1, true, across,           1,
-                         POINTS_PER_THREAD / 2, 1, 1,    .any_size = false};
-  int64_t groups = pn_clamp(slices / across / s->target->processors, 2, s->target->wave_size);
-  if (widest * slices > 64 * chip) groups = pn_min(slices / across, s->target->wave_size);
-  columns.lanes =
+// Adjacent threads take adjacent slices: as many in a block as still leaves a block for every
+// processor.
+static void seed_columns(search *s, int slice_vector) {
+  const pn_fusion *fusion = s->fusion;
+  int64_t widest = fusion->widest, vectors = fusion->slices / slice_vector;
+  int64_t groups = pn_clamp(vectors / s->target->processors, 2, s->target->wave_size);
+  if (widest * fusion->slices > 64 * chip_threads(s))
+    groups = pn_min(vectors, s->target->wave_size);
+  int lanes =
       (int)pn_min(USUAL_THREADS / pn_ceil_power_of_two(groups), pn_ceil_power_of_two(widest));
-  if (slices / across > 2 * chip) columns.lanes = 1;
+  if (vectors > 2 * chip_threads(s)) lanes = 1;
+  pn_schedule columns = pn_plain_schedule(USUAL_THREADS, lanes, POINTS_PER_THREAD / 2);
+  columns.slices_minor = true;
+  columns.slice_vector = slice_vector;
   start_balanced(s, columns);
   // And with just one cache line of them, leaving it to splits to make enough blocks.
   const int line_vectors = 8;
@@ -172,9 +187,26 @@ static void seed_gpu(search *s) {
   start_balanced(s, columns);
 }
 
+static void seed_gpu(search *s) {
+  const pn_fusion *fusion = s->fusion;
+  int vector = pn_bulk_vector(s->target, fusion);
+  int slice_vector = fusion->diverges ? 1 : (int)pn_gcd(vector, fusion->regular_slices);
+  if (fusion->widest <= PN_THREAD_POINTS) {
+    pn_schedule each_thread = pn_plain_schedule(USUAL_THREADS, 1, PN_THREAD_POINTS);
+    each_thread.vector = vector;
+    if (fusion->widest == 1 && fusion->slices > 2 * chip_threads(s))
+      each_thread.slice_vector = slice_vector;
+    start_balanced(s, each_thread);
+  }
+  if (fusion->widest == 1) return;
+  seed_rows(s, vector);
+  if (fusion->slices > 1 && !fusion->diverges) seed_columns(s, slice_vector);
+}
+
 static void seed_one_thread(search *s) {
-  start_from(
-      s, (pn_schedule){1, 1, false, 1, 1, PN_FEW_POINTS, s->fusion->slices, 1, .any_size = false});
+  pn_schedule serial = pn_plain_schedule(1, 1, PN_FEW_POINTS);
+  serial.batches = s->fusion->slices;
+  start_from(s, serial);
 }
 
 // A CPU has few enough schedules to price them all.
@@ -186,7 +218,7 @@ static void search_cpu(search *s) {
   }
 }
 
-static int bulk_vector(const pn_target *target, const pn_fusion *fusion) {
+int pn_bulk_vector(const pn_target *target, const pn_fusion *fusion) {
   int64_t most = 0, bytes = target->vector_bytes;
   PN_EACH (sweep, fusion->sweeps) {
     PN_EACH (use, sweep->accesses) {
@@ -202,21 +234,15 @@ static int bulk_vector(const pn_target *target, const pn_fusion *fusion) {
 
 static const pn_fusion *try_limit(pn_planner *planner, pn_tasks tasks, pn_anchor anchor,
                                   unsigned flags, pn_choice *best) {
-  const pn_fusion *fusion = pn_fuse(planner, tasks, anchor);
-  if (!fusion) return NULL;
-  search s = {planner->target,
-              fusion,
-              flags,
-              bulk_vector(planner->target, fusion),
-              {.price = best->part ? best->part->price : INFINITY},
-              planner,
-              anchor};
-  (!pn_is_gpu(s.target) ? search_cpu : fusion->serial ? seed_one_thread : seed_gpu)(&s);
-  if (s.best.fusion)
-    *best = (pn_choice){PN_COPY_ARRAY(planner->arena, pn_part, &s.best, 1), anchor};
-  return fusion;
+  search s = begin_search(planner, tasks, anchor, flags);
+  if (!s.fusion) return NULL;
+  s.best.price = price_of(best);
+  (!pn_is_gpu(s.target) ? search_cpu : s.fusion->serial ? seed_one_thread : seed_gpu)(&s);
+  if (s.best.fusion) *best = choice_of(planner, &s.best, anchor);
+  return s.fusion;
 }
 
+// Where slices are small, a thread may also take all of one together.
 static void try_limits(pn_planner *planner, pn_tasks tasks, pn_anchor anchor, unsigned flags,
                        pn_choice *best) {
   anchor.unroll_limit = PN_FEW_POINTS;
@@ -250,7 +276,7 @@ static uint64_t signature_of(pn_planner *planner, pn_tasks tasks, pn_anchor anch
                        tensor->dtype,
                        tensor->cold,
                        access->index->id,
-                       access->written ? tensor->accesses : -1};
+                       access->written ? tensor->access_count : -1};
       hash = pn_hash_bytes(hash, use, sizeof use);
     }
   }
@@ -262,10 +288,11 @@ static bool choose_again(pn_planner *planner, pn_tasks tasks, pn_anchor anchor, 
                          const pn_choice *known, pn_choice *best) {
   if (!known->part) return best->part || tasks.count > 1;
   anchor.unroll_limit = known->anchor.unroll_limit;
-  search s = {.target = planner->target, .fusion = pn_fuse(planner, tasks, anchor), .flags = flags};
-  pn_part part = s.fusion ? price(&s, known->part->schedule) : (pn_part){.price = INFINITY};
-  if (!(part.price < (best->part ? best->part->price : INFINITY))) return false;
-  *best = (pn_choice){PN_COPY_ARRAY(planner->arena, pn_part, &part, 1), anchor};
+  search s = begin_search(planner, tasks, anchor, flags);
+  if (!s.fusion) return false;
+  pn_part part = price(&s, known->part->schedule);
+  if (!(part.price < price_of(best))) return false;
+  *best = choice_of(planner, &part, anchor);
   return true;
 }
 
@@ -278,76 +305,8 @@ void pn_try_anchor(pn_planner *planner, pn_tasks tasks, pn_anchor anchor, unsign
   if (known && choose_again(planner, tasks, anchor, flags, known, best)) return;
   try_limits(planner, tasks, anchor, flags, best);
   pn_choice *found = PN_NEW(planner->arena, pn_choice);
-  if (best->part != before)
-    *found = (pn_choice){PN_COPY_ARRAY(planner->arena, pn_part, best->part, 1), best->anchor};
+  if (best->part != before) *found = choice_of(planner, best->part, best->anchor);
   *pn_map_slot(planner->arena, &planner->searches, key, sizeof key) = found;
-}
-
-static int kept_rank(const pn_task *task) {
-  return task->kind == PN_TASK_REDUCE ? pn_rank(task->node->results.at[0]) : task->dims.count;
-}
-
-static int minor_dimension(const pn_task *task) {
-  int minor = kept_rank(task) - 1;
-  while (minor > 0 && task->dims.at[minor] == 1) minor--;
-  return minor;
-}
-
-// The dimensions of a scatter's updates along which each has a part of the operand to itself.
-static pn_ints scatter_batches(pn_arena *arena, const pn_task *task) {
-  if (task->kind != PN_TASK_UPDATE || task->node->op != PN_OP_SCATTER) return (pn_ints){0};
-  const pn_indexing *how = &task->node->attributes.indexing;
-  pn_ints indexed = pn_ints_without(arena, pn_ints_range(arena, 0, task->dims.count),
-                                    pn_ints_mask(how->window_dims));
-  int64_t *batches = PN_NEW_ARRAY(arena, int64_t, how->indices_batch_dims.count);
-  for (int i = 0; i < how->indices_batch_dims.count; i++) {
-    int64_t d = how->indices_batch_dims.at[i];
-    batches[i] = indexed.at[d - (d > how->index_vector_dim)];
-  }
-  return (pn_ints){batches, how->indices_batch_dims.count};
-}
-
-void pn_try_rows(pn_planner *planner, pn_tasks tasks, pn_task *task, unsigned flags,
-                 pn_choice *best) {
-  pn_ints batches = scatter_batches(planner->arena, task);
-  if (batches.count) pn_try_anchor(planner, tasks, (pn_anchor){task, batches, 0}, flags, best);
-  int minor = minor_dimension(task);
-  if (minor <= 0) return;
-  // Slices that follow one another along the input and points along the output make a tile.
-  int transposed = pn_transposed_dimension(task, minor);
-  pn_ints order = pn_ints_range(planner->arena, 0, minor);
-  if (transposed >= 0) {
-    order =
-        pn_ints_joined(planner->arena, pn_ints_without(planner->arena, order, pn_bit(transposed)),
-                       PN_INTS(transposed));
-  }
-  pn_try_anchor(planner, tasks, (pn_anchor){task, order, 0}, flags, best);
-}
-
-// Slices make vectors only if that leaves none over. The points of one long slice always do.
-static bool lacks_vectors(const pn_target *target, const pn_part *part) {
-  return part && pn_is_gpu(target) && part->fusion->widest == 1 &&
-         part->estimate.seconds > 4 * target->launch_seconds &&
-         part->fusion->regular_slices % bulk_vector(target, part->fusion);
-}
-
-void pn_try_task(pn_planner *planner, pn_tasks tasks, pn_task *task, unsigned flags,
-                 pn_choice *best) {
-  pn_anchor natural = {task, pn_ints_range(planner->arena, 0, kept_rank(task)), 0};
-  pn_try_anchor(planner, tasks, natural, flags, best);
-  int minor = minor_dimension(task);
-  bool wants_loops = minor > 0 && !pn_is_gpu(planner->target);
-  if (task->kind == PN_TASK_REDUCE &&
-      !pn_is_gpu(planner->target)) { // Row by row, into a row of sums.
-    pn_ints folded = pn_ints_range(planner->arena, kept_rank(task), task->dims.count);
-    pn_try_anchor(planner, tasks, (pn_anchor){task, folded, 0}, flags, best);
-  }
-  if (minor > 0 && (wants_loops || !best->part || task->dims.at[minor] <= PN_FEW_POINTS ||
-                    pn_transposed_dimension(task, minor) >= 0)) {
-    pn_try_rows(planner, tasks, task, flags, best);
-  }
-  if (wants_loops || (flags & PN_SEARCH_THOROUGH && lacks_vectors(planner->target, best->part)))
-    pn_try_anchor(planner, tasks, (pn_anchor){.task = task}, flags, best);
 }
 
 bool pn_resize_blocks(pn_planner *planner, pn_part *part, int threads) {
@@ -355,7 +314,7 @@ bool pn_resize_blocks(pn_planner *planner, pn_part *part, int threads) {
   if (part->fusion->folds_slices) return false; // Each block leaves a partial result.
   pn_schedule schedule = part->schedule;
   schedule.threads = threads;
-  pn_part resized = price(&(search){.target = planner->target, .fusion = part->fusion}, schedule);
+  pn_part resized = price(&(search){planner, planner->target, .fusion = part->fusion}, schedule);
   if (!(resized.price < part->price + planner->target->launch_seconds / 2)) return false;
   resized.partials = part->partials;
   *part = resized;
@@ -379,13 +338,14 @@ void pn_serve_any_size(pn_planner *planner, pn_part *part) {
   pn_tasks tasks = {0};
   PN_EACH (placed, part->fusion->tasks) PN_PUSH(planner->arena, &tasks, (pn_task *)(*placed)->task);
   if (!tasks.count) return;
-  pn_anchor anchor = {tasks.at[0], pn_ints_range(planner->arena, 0, kept_rank(tasks.at[0])), 1};
-  search s = {target, pn_fuse(planner, tasks, anchor), .flags = PN_SEARCH_NO_PARTIALS};
+  pn_anchor anchor = pn_natural_anchor(planner, tasks.at[0]);
+  anchor.unroll_limit = 1;
+  search s = begin_search(planner, tasks, anchor, PN_SEARCH_NO_PARTIALS);
   if (!s.fusion || depends_on_sizes(s.fusion)) return;
   bool long_rows = s.fusion->slices == 1 || s.fusion->widest > target->block_threads;
   int lanes = s.fusion->widest == 1 ? 1 : long_rows ? target->block_threads : target->wave_size;
-  int threads = (int)pn_max(lanes, USUAL_THREADS);
-  pn_part general =
-      price(&s, (pn_schedule){threads, lanes, false, 1, 1, PN_FEW_POINTS, 1, 1, .any_size = true});
+  pn_schedule schedule = pn_plain_schedule((int)pn_max(lanes, USUAL_THREADS), lanes, PN_FEW_POINTS);
+  schedule.any_size = true;
+  pn_part general = price(&s, schedule);
   if (general.price < part->price + tolerated_seconds) *part = general;
 }

@@ -1,15 +1,9 @@
 // A large transpose by itself. In registers, one of its two sides moves in scraps of sectors; a
 // tile in shared memory lets both move in lines.
 #include "base/numbers.h"
-#include "plan/planner.h"
+#include "plan/schedule/search.h"
 
 enum { SIDE = 64, TILE_POINTS = SIDE * SIDE, THREADS = 256 };
-
-static int64_t step_along(const pn_access *access, int d) {
-  int64_t unit[PN_MAX_RANK] = {0};
-  unit[d] = 1;
-  return pn_index_distance(access->index, unit, d + 1);
-}
 
 static bool is_bulk(const pn_task *task, const pn_access *access) {
   return 2 * access->tensor->count >= pn_ints_product(task->dims);
@@ -19,7 +13,7 @@ int pn_transposed_dimension(const pn_task *task, int minor) {
   if (task->kind == PN_TASK_REDUCE) return -1;
   PN_EACH (access, task->accesses) {
     for (int d = 0; d < minor && is_bulk(task, access); d++) {
-      if (task->dims.at[d] > 1 && step_along(access, d) == 1) return d;
+      if (task->dims.at[d] > 1 && pn_step_along(access, d) == 1) return d;
     }
   }
   return -1;
@@ -28,7 +22,7 @@ int pn_transposed_dimension(const pn_task *task, int minor) {
 // Whether every large input moves by `step` along a dimension.
 static bool inputs_move_by(const pn_task *task, int d, int64_t step) {
   PN_EACH (access, task->accesses) {
-    if (!access->written && is_bulk(task, access) && step_along(access, d) != step) return false;
+    if (!access->written && is_bulk(task, access) && pn_step_along(access, d) != step) return false;
   }
   return true;
 }

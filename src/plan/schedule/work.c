@@ -60,6 +60,7 @@ static pn_coalescing coalesce(const tally *t, const pn_sweep_access *use) {
   int64_t groups = lanes_in_wave(t, &t->slices);
   int64_t in_row =
       access->flat ? groups : pn_min(groups, t->fusion->regular_slices / t->slices.vector);
+  enum { LANE_SIDES = 5 }; // The last ones lie across the wave, and the others within a thread.
   const pn_extent box[] = {
       vector.within,
       vector.across,
@@ -75,7 +76,7 @@ static pn_coalescing coalesce(const tally *t, const pn_sweep_access *use) {
       {in_row, by_slice * t->slices.vector},
       {(groups + in_row / 2) / in_row, access->row_stride},
   };
-  return pn_coalesce(t->target, box, PN_COUNT_OF(box), PN_COUNT_OF(box) - 5,
+  return pn_coalesce(t->target, box, PN_COUNT_OF(box), PN_COUNT_OF(box) - LANE_SIDES,
                      pn_dtype_bytes(access->tensor->dtype), access->alignment);
 }
 
@@ -147,10 +148,8 @@ static void count_accesses(tally *t) {
   PN_EACH (use, t->sweep->accesses) {
     const pn_local *local = use->local;
     bool written = use->access->written;
-    pn_local_home home =
-        local ? pn_home_of(t->target, t->fusion, local, t->schedule) : PN_HOME_GLOBAL;
-    bool global = home == PN_HOME_GLOBAL || (written && local && local->exported);
-    if (!global && home == PN_HOME_REGISTERS) continue;
+    pn_local_home reach = pn_reach_of(t->target, t->fusion, use, t->schedule);
+    if (reach == PN_HOME_REGISTERS) continue;
     pn_coalescing cost = coalesce(t, use);
     double words = cost.elements * words_of(use->access->tensor->dtype);
     if (use->again && unrolled && !local) {
@@ -165,8 +164,7 @@ static void count_accesses(tally *t) {
     work->lines += runs * cost.lines;
     live += written ? 0 : cost.elements * pn_dtype_bytes(use->access->tensor->dtype) / 4;
     shares = fmax(shares, local && !written && t->schedule->lanes > 1);
-
-    if (global) rounds = fmax(rounds, count_global_access(t, use, cost, runs));
+    if (reach == PN_HOME_GLOBAL) rounds = fmax(rounds, count_global_access(t, use, cost, runs));
   }
   work->load_rounds += t->batches * rounds * fmax(1, live / MOST_LOADS_IN_FLIGHT);
   work->barriers +=
@@ -223,11 +221,11 @@ static bool count_sweep(tally *t, const pn_kernel_sweep *sweep) {
   t->batches = sweep->trips * (double)t->slices.batches * (double)t->axes.outer.batches *
                (double)inner->batches;
   work->instructions += inner->batches > 1 ? t->batches * loop_instructions : 0;
-  const int copies[] = {t->axes.outer.vector, inner->depth * inner->vector, t->slices.vector};
-  for (int along = 0; along < PN_COUNT_OF(sweep->instructions); along++) {
+  for (int along = 0; along < PN_ALONG_SETS; along++) {
     double instructions = sweep->instructions[along];
-    for (int bit = 0; bit < PN_COUNT_OF(copies); bit++)
-      instructions *= pn_has_bit(along, bit) ? copies[bit] : 1;
+    if (along & PN_ALONG_OUTER) instructions *= t->axes.outer.vector;
+    if (along & PN_ALONG_INNER) instructions *= inner->depth * inner->vector;
+    if (along & PN_ALONG_SLICES) instructions *= t->slices.vector;
     work->instructions += t->batches * instructions;
     work->code_instructions += instructions;
   }
@@ -296,11 +294,11 @@ bool pn_describe_work(const pn_target *target, const pn_fusion *fusion, const pn
              .waves = (double)work->blocks * (double)pn_ceil_div(work->threads, target->wave_size)};
   if (schedule->batches > 1 && t.slices.lanes * (schedule->batches - 1) >= fusion->slices)
     return false;
-  int digits = fusion->regular_slices == fusion->slices ? 0 : fusion->factors.count - 1;
   PN_EACH (local, fusion->locals) {
     if (!count_local(&t, *local)) return false;
   }
   if (!pn_is_gpu(target)) return pn_describe_cpu_work(target, fusion, schedule, work);
+  int digits = fusion->regular_slices == fusion->slices ? 0 : fusion->factors.count - 1;
   work->instructions += (double)schedule->batches * (2 + 3 * digits);
   PN_EACH (sweep, fusion->sweeps) {
     if (!count_sweep(&t, sweep)) return false;
