@@ -1,13 +1,10 @@
+// Walks a plan's blocks and writes each step's commands. Steps that need kernels go to the
+// emitters.
 #include "codegen/commands.h"
 
 #include <string.h>
 
 #include "base/numbers.h"
-#include "codegen/attention.h"
-#include "codegen/fourier.h"
-#include "codegen/matmul.h"
-#include "codegen/ordering.h"
-#include "codegen/substitution.h"
 
 pn_slot pn_slot_of(pn_tensor *tensor) {
   static const pn_space spaces[] = {
@@ -67,7 +64,6 @@ static void emit_routine(pn_codegen *codegen, const pn_task *task) {
 
 static void emit_foreign_call(pn_codegen *codegen, const pn_task *task) {
   pn_command *command = pn_add_command(codegen, PN_COMMAND_FOREIGN_CALL, task->seconds);
-
   command->call.foreign =
       pn_bytes_copy(&codegen->executable->arena, task->node->attributes.foreign.description);
   add_arrays(codegen, task, command);
@@ -157,6 +153,28 @@ static void emit_collective(pn_codegen *codegen, const pn_task *task) {
   }
 }
 
+static void emit_task(pn_codegen *codegen, const pn_task *task, bool whole_program) {
+  if (task->matmul) {
+    pn_emit_matmul(codegen, task);
+  } else if (task->chain) {
+    pn_emit_chain(codegen, task);
+  } else if (task->node->op == PN_OP_ATTENTION) {
+    pn_emit_attention(codegen, task);
+  } else if (task->kind == PN_TASK_OWN_EMITTER) {
+    pn_emit_ordering(codegen, task, whole_program);
+  } else if (task->kind == PN_TASK_ROUTINE) {
+    emit_routine(codegen, task);
+  } else if (task->kind == PN_TASK_FOREIGN_CALL) {
+    emit_foreign_call(codegen, task);
+  } else if (task->kind == PN_TASK_COLLECTIVE) {
+    emit_collective(codegen, task);
+  } else if (task->kind == PN_TASK_CONTROL) {
+    emit_control(codegen, task);
+  } else {
+    emit_transfer(codegen, task);
+  }
+}
+
 static void emit_block(pn_codegen *codegen, const pn_block *block, pn_commands *commands) {
   PN_EACH (step, block->steps) {
     codegen->commands = commands;
@@ -168,25 +186,9 @@ static void emit_block(pn_codegen *codegen, const pn_block *block, pn_commands *
         pn_format(&codegen->executable->arena, "%s", pn_step_scope(codegen->scratch, step));
     if (step->parts.count) {
       pn_emit_fused_step(codegen, step);
-    } else if (step->task->matmul) {
-      pn_emit_matmul(codegen, step->task);
-    } else if (step->task->chain) {
-      pn_emit_chain(codegen, step->task);
-    } else if (step->task->node->op == PN_OP_ATTENTION) {
-      pn_emit_attention(codegen, step->task);
-    } else if (step->task->kind == PN_TASK_OWN_EMITTER) {
-      pn_emit_ordering(codegen, step->task,
-                       block->steps.count == 1 && commands == &codegen->executable->commands);
-    } else if (step->task->kind == PN_TASK_ROUTINE) {
-      emit_routine(codegen, step->task);
-    } else if (step->task->kind == PN_TASK_FOREIGN_CALL) {
-      emit_foreign_call(codegen, step->task);
-    } else if (step->task->kind == PN_TASK_COLLECTIVE) {
-      emit_collective(codegen, step->task);
-    } else if (step->task->kind == PN_TASK_CONTROL) {
-      emit_control(codegen, step->task);
     } else {
-      emit_transfer(codegen, step->task);
+      emit_task(codegen, step->task,
+                block->steps.count == 1 && commands == &codegen->executable->commands);
     }
   }
 }

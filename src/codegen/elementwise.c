@@ -72,7 +72,6 @@ static pn_reg integer_operation(pn_kernel_builder *k, pn_op op, pn_dtype dtype, 
                                 pn_reg b) {
   int bits = pn_dtypes[dtype].bits;
   switch (op) {
-  case PN_OP_ABS: return pn_is_signed(dtype) ? ABS(a) : a;
   case PN_OP_SIGN: return BINARY(PN_K_MIN, pn_is_signed(dtype) ? BINARY(PN_K_MAX, a, -1) : a, 1);
   case PN_OP_POPCNT: return pn_k_unary(k, PN_K_POPCNT, pn_zero_extend(k, a, bits));
   case PN_OP_CLZ:
@@ -248,17 +247,6 @@ pn_element pn_emit_elementwise(pn_kernel_builder *k, pn_op op, const pn_attribut
   case PN_OP_IMAG: return (pn_element){dtype, a.im ? a.im : LIKE(a.re, 0), 0};
   default: return emit_arithmetic(k, op, attributes, dtype, a, b);
   }
-}
-
-pn_element pn_emit_multiply_add(pn_kernel_builder *k, pn_element a, pn_element b, pn_element c,
-                                bool negate_product, bool negate_addend) {
-  pn_dtype dtype = a.dtype;
-  if (negate_addend) c = emit_arithmetic(k, PN_OP_NEGATE, NULL, dtype, c, (pn_element){0});
-  if (dtype == PN_F32 || dtype == PN_F64) {
-    return (pn_element){dtype, FMA(negate_product ? NEG(a.re) : a.re, b.re, c.re), 0};
-  }
-  pn_element product = emit_arithmetic(k, PN_OP_MULTIPLY, NULL, dtype, a, b);
-  return emit_arithmetic(k, negate_product ? PN_OP_SUBTRACT : PN_OP_ADD, NULL, dtype, c, product);
 }
 
 static pn_element emit_scalar_node(pn_kernel_builder *k, const pn_node *node,

@@ -12,11 +12,6 @@ pn_element pn_emit_elementwise(pn_kernel_builder *k, pn_op op, const pn_attribut
 void pn_emit_region(pn_kernel_builder *k, const pn_graph *region, const pn_element *arguments,
                     pn_element *results);
 
-// a * b + c, with either term negated. It rounds once for F32 and F64; other types round the
-// product too.
-pn_element pn_emit_multiply_add(pn_kernel_builder *k, pn_element a, pn_element b, pn_element c,
-                                bool negate_product, bool negate_addend);
-
 // A U32, or a U64 for wider types, whose order is the total order of a real element. It has no more
 // bits than the element's type.
 pn_reg pn_emit_order_key(pn_kernel_builder *k, pn_element x);

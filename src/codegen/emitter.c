@@ -1,13 +1,17 @@
-// Kernels' parameters, index arithmetic and loads.
+// Kernels' parameters, index arithmetic, loads and stores.
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "codegen/commands.h"
-#include "codegen/fused.h"
+#include "codegen/fused/state.h"
+#include "kernel/math/formula.h"
+
+enum { FARTHEST_OFFSET = 1 << 23 }; // In bytes, that fits in a GPU's load or store.
 
 // Index variables are named after the registers that hold them, clear of the planner's names.
 static const int64_t first_register_name = (int64_t)1 << 32;
 
+// The kernel does nothing once the predicate of its loop is false, but pass that on.
 static void open_guard(pn_emitter *emitter) {
   pn_codegen *codegen = emitter->codegen;
   pn_kernel_builder *k = emitter->k;
@@ -93,10 +97,6 @@ static pn_dtype type_of(const pn_index *index) {
   return pn_index_type(pn_max(index->max, -index->min));
 }
 
-static pn_reg as_unsigned(pn_kernel_builder *k, pn_reg x) {
-  return pn_k_bitcast(k, x, pn_k_type(k, x) == PN_S32 ? PN_U32 : PN_U64);
-}
-
 static pn_reg emit_sum(pn_emitter *emitter, const pn_index *sum) {
   pn_kernel_builder *k = emitter->k;
   int64_t largest = pn_max(sum->max, -sum->min);
@@ -117,7 +117,7 @@ static pn_reg compute_index(pn_emitter *emitter, const pn_index *index) {
   pn_reg x = pn_emit_index(emitter, index->operand);
   if (index->kind != PN_INDEX_CLAMP) { // The simplifier leaves no negative dividend.
     pn_kernel_op op = index->kind == PN_INDEX_DIV ? PN_K_DIV : PN_K_REM;
-    if (emitter->any_size) return with_size(emitter, op, as_unsigned(k, x), index->constant);
+    if (emitter->any_size) return with_size(emitter, op, pn_as_unsigned(k, x), index->constant);
     return pn_k_divide_index(k, op, x, index->constant, index->operand->max);
   }
   if (index->operand->min < index->min) x = with_size(emitter, PN_K_MAX, x, index->min);
@@ -137,8 +137,19 @@ pn_reg pn_emit_bound(pn_emitter *emitter, pn_bound bound) {
   const pn_index *index = bound.index;
   if (index->min >= 0 && index->max < bound.size) return pn_k_int(k, PN_PRED, 1);
   if (index->max < 0 || index->min >= bound.size) return pn_k_int(k, PN_PRED, 0);
-  return with_size(emitter, PN_K_LT, as_unsigned(k, pn_emit_index(emitter, index)),
+  return with_size(emitter, PN_K_LT, pn_as_unsigned(k, pn_emit_index(emitter, index)),
                    pn_min(bound.size, index->max + 1));
+}
+
+pn_reg pn_is_first(pn_emitter *emitter, const pn_index *index) {
+  return pn_emit_bound(emitter, (pn_bound){index, 1});
+}
+
+const pn_index *pn_keep_inside(pn_index_space *space, const pn_index *x, int64_t run,
+                               int64_t size) {
+  if (x->max < size) return x;
+  const pn_index *runs = pn_index_clamp(space, pn_index_div(space, x, run), 0, size / run - 1);
+  return pn_index_scale_add(space, runs, run, pn_index_mod(space, x, run));
 }
 
 pn_reg pn_both(pn_emitter *emitter, pn_reg a, pn_reg b) {
@@ -196,7 +207,7 @@ pn_address pn_element_address(pn_emitter *emitter, pn_kernel_array array, pn_dty
   int64_t offset = pn_index_offset(index);
   if (pn_index_is_constant(index)) return (pn_address){array, 0, bytes, offset * bytes};
   // Neighbours then share one register and differ in the instruction's own offset.
-  if (llabs(offset) * bytes >= 1 << 23 || emitter->any_size) offset = 0;
+  if (llabs(offset) * bytes >= FARTHEST_OFFSET || emitter->any_size) offset = 0;
   pn_reg base = pn_emit_index(emitter, pn_index_affine(emitter->space, index, 1, -offset));
   return (pn_address){array, base, bytes, offset * bytes};
 }
@@ -248,4 +259,15 @@ pn_element pn_load_tensor(pn_emitter *emitter, pn_tensor *tensor, const pn_index
   pn_reg base;
   pn_k_load(k, (pn_address){.array = source->array}, PN_S32, 1, &base);
   return (pn_element){PN_S32, pn_k_binary(k, PN_K_ADD, base, source->trip_offset), 0};
+}
+
+void pn_store_array(pn_emitter *emitter, pn_kernel_array array, const pn_index *index, int count,
+                    const pn_element *elements, pn_reg guard) {
+  pn_address to = pn_element_address(emitter, array, elements->dtype, index);
+  pn_element_store(emitter->k, to, count, elements, guard);
+}
+
+void pn_store_tensor(pn_emitter *emitter, pn_tensor *tensor, const pn_index *index, int count,
+                     const pn_element *elements, pn_reg guard) {
+  pn_store_array(emitter, pn_tensor_array(emitter, tensor), index, count, elements, guard);
 }

@@ -1,13 +1,13 @@
+// A triangular solve in blocks: generated kernels on the diagonal, and products for the rest.
+//
 // The solve is halved until a part fits in shared memory, and each half that is found is taken out
 // of the other by a library product, in place.
 //
 // Every side, triangle and transposition is one case here. Unknowns are numbered in the order in
 // which they are found, and a system is one right-hand side.
-#include "codegen/substitution.h"
-
 #include "base/numbers.h"
+#include "codegen/arithmetic.h"
 #include "codegen/commands.h"
-#include "codegen/ordering/arithmetic.h"
 
 enum {
   TILE = PN_SOLVE_TILE,
@@ -168,7 +168,7 @@ static void substitute(const diagonal *d, pn_reg first_system) {
   remainders left = {0};
   for (int tile = 0; tile < d->tiles; tile++) {
     for (int i = 0; i < s->wave_systems; i++) {
-      left[tile][i] = variable_from(
+      left[tile][i] = pn_k_variable_from(
           k, load(d, in_tile(d, b_tile(d, tile), d->lane, plus_int(k, first_system, i))));
     }
   }

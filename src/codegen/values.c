@@ -2,7 +2,7 @@
 // Each value is emitted once for each position, however many tasks and paths ask for it.
 #include "base/numbers.h"
 #include "codegen/elementwise.h"
-#include "codegen/fused.h"
+#include "codegen/fused/state.h"
 
 typedef struct {
   pn_emitter *emitter;
@@ -24,7 +24,10 @@ static const pn_node *fusable_product(source s, const pn_value *value) {
 static pn_element emit_multiply_add(source s, const pn_node *product, pn_position position,
                                     pn_element addend, bool negate_product, bool negate_addend) {
   pn_element a = operand_at(s, product, 0, position), b = operand_at(s, product, 1, position);
-  return pn_emit_multiply_add(s.emitter->k, a, b, addend, negate_product, negate_addend);
+  pn_kernel_builder *k = s.emitter->k;
+  if (negate_addend) addend.re = pn_k_unary(k, PN_K_NEG, addend.re);
+  if (negate_product) a.re = pn_k_unary(k, PN_K_NEG, a.re);
+  return (pn_element){a.dtype, pn_k_fma(k, a.re, b.re, addend.re), 0};
 }
 
 static pn_element emit_elementwise(source s, const pn_node *node, pn_position position) {
@@ -130,6 +133,7 @@ pn_element pn_emit_definition(pn_emitter *emitter, const pn_scope *scope, const 
   case PN_OP_PAD: return overlay(s, node, 0, position, operand_at(s, node, 1, position));
   default: break;
   }
+  // The rest only move elements, from whichever operand has this one.
   pn_element x = {0};
   for (int i = node->operands.count - 1; i >= 0; i--) x = overlay(s, node, i, position, x);
   return x;
@@ -148,4 +152,9 @@ pn_element pn_emit_value(pn_emitter *emitter, const pn_scope *scope, const pn_va
   if (!tensor) return *x = pn_emit_definition(emitter, scope, value, position);
   return *x = pn_read_tensor(emitter, tensor,
                              pn_linearize(emitter->space, position, value->type.dims));
+}
+
+pn_element pn_emit_mapped(pn_emitter *emitter, const pn_task *task, pn_position position) {
+  return (task->defines_value ? pn_emit_definition : pn_emit_value)(emitter, task->scope,
+                                                                    task->value, position);
 }

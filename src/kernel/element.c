@@ -57,7 +57,7 @@ static pn_reg convert_part(pn_kernel_builder *k, pn_reg x, pn_dtype from, pn_dty
   if (from == to) return x;
   if (to == PN_PRED) return NE(x, 0);
   if (from == PN_PRED) {
-    pn_reg number = SELECT(x, 1, pn_k_bits(k, pn_register_type(to), 0));
+    pn_reg number = pn_k_convert(k, x, pn_register_type(to));
     return to == PN_F8E8M0FNU ? pn_narrow_round(k, number, to) : number;
   }
   if (pn_is_integer(to)) return convert_to_integer(k, x, from, to);
@@ -89,7 +89,7 @@ pn_element pn_element_shuffle(pn_kernel_builder *k, pn_shuffle_kind kind, pn_ele
 }
 
 pn_reg pn_element_to_bits(pn_kernel_builder *k, pn_element x) {
-  if (x.dtype == PN_PRED) return convert_part(k, x.re, PN_PRED, PN_U32);
+  if (x.dtype == PN_PRED) return pn_k_convert(k, x.re, PN_U32);
   if (pn_is_narrow_float(x.dtype)) return pn_narrow_encode(k, x.re, x.dtype);
   if (pn_is_signed(x.dtype)) return pn_zero_extend(k, x.re, pn_dtypes[x.dtype].bits);
   pn_reg bits = pn_as_unsigned(k, x.re);

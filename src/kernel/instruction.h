@@ -122,6 +122,11 @@ static inline size_t pn_kernel_size(const pn_kernel *kernel) {
          (size_t)kernel->table_bytes;
 }
 
+static inline bool pn_is_control(const pn_instruction *instruction) {
+  return pn_instruction_has(instruction, PN_I_OPENS) || instruction->op == PN_I_BREAK_IF ||
+         instruction->op == PN_I_END;
+}
+
 static inline bool pn_is_read_only(const pn_instruction *array) {
   return array->op == PN_I_TABLE || (array->op == PN_I_BUFFER && array->variant & PN_READ_ONLY);
 }

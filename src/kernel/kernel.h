@@ -159,8 +159,9 @@ void pn_k_store(pn_kernel_builder *k, pn_address to, pn_dtype type, int count, c
 pn_reg pn_k_atomic(pn_kernel_builder *k, pn_atomic_op op, pn_address at, pn_reg x);
 pn_reg pn_k_compare_and_swap(pn_kernel_builder *k, pn_address at, pn_reg expected, pn_reg x);
 
-// Like pn_k_store, but adds each item, of 32 or 64 bits, atomically. From compute capability 90
+// Like pn_k_store, but adds each item, of 32 or 64 bits, atomically. Where the target allows,
 // `type` may be F16 or BF16, and an item is then a U32 that holds two.
+bool pn_k_accumulates_halves(const pn_kernel_builder *k);
 void pn_k_accumulate(pn_kernel_builder *k, pn_address to, pn_dtype type, int count,
                      const pn_reg *items, pn_reg guard);
 
@@ -175,10 +176,6 @@ void pn_k_barrier(pn_kernel_builder *k);
 // of sums, in no set order. target/units.h says how a wave holds the fragments and the square.
 void pn_k_multiply_fragments(pn_kernel_builder *k, pn_dtype input, const pn_reg *a, const pn_reg *b,
                              pn_reg *sums);
-
-// A thread's part of a fragment, from the address of each of its items.
-void pn_k_gather_fragment(pn_kernel_builder *k, pn_dtype input, const pn_address *items,
-                          pn_reg *out);
 
 // NVIDIA's units multiply half a square at a time. Below, g is lane / 4 and t is lane % 4.
 //
@@ -224,6 +221,7 @@ void pn_k_wait_copies(pn_kernel_builder *k, int pending);
 
 // A variable is usable everywhere, wherever it was made. It must be set before it is read.
 pn_variable pn_k_variable(pn_kernel_builder *k, pn_dtype type);
+pn_variable pn_k_variable_from(pn_kernel_builder *k, pn_reg initial); // Makes one and sets it.
 pn_reg pn_k_get(pn_kernel_builder *k, pn_variable variable);
 void pn_k_set(pn_kernel_builder *k, pn_variable variable, pn_reg x);
 
@@ -245,6 +243,7 @@ void pn_k_break_if(pn_kernel_builder *k, pn_reg condition); // Leaves the innerm
 // Counts from `start` while below `end`, and returns the counter, which must not overflow. Loops
 // are printed as they are built: unrolling is the emitter's decision.
 pn_reg pn_k_for(pn_kernel_builder *k, pn_reg start, pn_reg end, pn_reg step, unsigned flags);
+pn_reg pn_k_count_to(pn_kernel_builder *k, pn_reg end); // A for from 0, by ones.
 void pn_k_end(pn_kernel_builder *k);
 
 // Opens a loop that makes one value of the copies that lanes have of an accumulator. Each trip

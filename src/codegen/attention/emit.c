@@ -8,7 +8,6 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "codegen/attention.h"
 #include "codegen/attention/block.h"
 #include "codegen/commands.h"
 
@@ -192,7 +191,7 @@ static void walk(pn_attention_block *block, const itinerary *way, pn_reg lowest_
     compute_entry(block, first, zero, lowest_shift);
     return;
   }
-  pn_reg place = pn_k_for(k, zero, way->count, integer(block, 1), 0);
+  pn_reg place = pn_k_count_to(k, way->count);
   pn_reg entry = pn_k_get(k, upcoming), next_place = pn_k_binary_int(k, PN_K_ADD, place, 1);
   pn_reg next = entry_at(block, way, next_place);
   pn_fetch_tile(block, tile_of(block, next, next_place),
@@ -213,8 +212,7 @@ static pn_reg any_in_block(const pn_attention_block *block, pn_reg condition) {
   if (pn_k_type(k, own) != PN_U32) own = pn_k_convert(k, count_bits(k, own), PN_U32);
   pn_reg wave = pn_emit_index(
       emitter, pn_index_div(emitter->space, block->thread, emitter->target->wave_size));
-  pn_k_store(k, word_at(votes, wave), PN_U32, 1, &own,
-             pn_emit_bound(emitter, (pn_bound){block->lane, 1}));
+  pn_k_store(k, word_at(votes, wave), PN_U32, 1, &own, pn_is_first(emitter, block->lane));
   pn_k_barrier(k);
   for (int i = 0; i < block->tiling->waves; i++) {
     pn_k_load(k, word_at(votes, integer(block, i)), PN_U32, 1, &own);
@@ -250,8 +248,7 @@ static pn_reg assumption_fails(const pn_attention_block *block, const itinerary 
 static void walk_for_maxima(pn_attention_block *block, const itinerary *listed) {
   pn_kernel_builder *k = block->emitter->k;
   pn_reg lowest = pn_k_float(k, PN_F32, -INFINITY);
-  pn_variable repeating = pn_k_variable(k, PN_PRED);
-  pn_k_set(k, repeating, pn_k_int(k, PN_PRED, 0));
+  pn_variable repeating = pn_k_variable_from(k, pn_k_int(k, PN_PRED, 0));
   for (int row = 0; row < block->thread_rows; row++) pn_k_set(k, block->maxima[row], lowest);
   pn_reg finite = pn_k_float(k, PN_F32, -FLT_MAX);
   if (block->tiling->splits > 1) { // Joining the splits deals with such rows.

@@ -19,14 +19,6 @@ const pn_index *pn_thread_row(const pn_attention_block *block, int row) {
                          pn_index_affine(space, first, 1, (int64_t)row * block->layout->row.size));
 }
 
-// Clamps pairs where it can, so that neighbours stay neighbours.
-static const pn_index *keep_inside(pn_index_space *space, const pn_index *x, int64_t size) {
-  if (x->max < size) return x;
-  int64_t run = pn_gcd(pn_gcd(2, size), pn_index_step(x));
-  const pn_index *runs = pn_index_clamp(space, pn_index_div(space, x, run), 0, size / run - 1);
-  return pn_index_scale_add(space, runs, run, pn_index_mod(space, x, run));
-}
-
 static const pn_index **position_in(const pn_attention_block *block, const pn_value *operand) {
   pn_index_space *space = block->emitter->space;
   const pn_index **position = PN_NEW_ARRAY(space->arena, const pn_index *, pn_rank(operand));
@@ -42,8 +34,9 @@ pn_element pn_operand_element(const pn_attention_block *block, const pn_value *o
   const pn_index **position = position_in(block, operand);
   for (int d = block->batch_rank; d < pn_rank(operand); d++) {
     int64_t size = pn_dim(operand, d);
-    position[d] = size > 1 ? keep_inside(space, d == block->batch_rank ? row : column, size)
-                           : pn_index_constant(space, 0);
+    const pn_index *x = d == block->batch_rank ? row : column;
+    int64_t run = pn_gcd(pn_gcd(2, size), pn_index_step(x)); // Pairs can be loaded together.
+    position[d] = size > 1 ? pn_keep_inside(space, x, run, size) : pn_index_constant(space, 0);
   }
   return pn_emit_value(block->emitter, block->task->scope, operand, position);
 }

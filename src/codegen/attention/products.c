@@ -1,9 +1,9 @@
 // The two kinds of product, on the matrix units. A fragment spans 16 lines of a panel and two
 // chunks, and has room for four registers.
 #include "codegen/attention/block.h"
-#include "codegen/matmul.h"
+#include "codegen/fragments.h"
 
-static int fragment_depth(pn_dtype dtype) { return 2 * PN_CHUNK_BYTES / pn_dtype_bytes(dtype); }
+static int fragment_depth(pn_dtype dtype) { return PN_FRAGMENT_BYTES / pn_dtype_bytes(dtype); }
 static int row_fragments(const pn_attention_block *block) {
   return (int)block->tiling->wave_rows / PN_FRAGMENT_SIZE;
 }
@@ -13,27 +13,14 @@ static int64_t points_before(const pn_attention_block *block, int64_t column) {
   return column * pn_square_sums(block->layout) / PN_FRAGMENT_SIZE;
 }
 
-typedef enum { LINES_FIRST, CHUNKS_FIRST, TRANSPOSED } fragment_order;
+typedef enum { ROW_FACTOR, COLUMN_FACTOR, MIXED } operand_role;
 
 static void load_fragment(const pn_attention_block *block, const pn_attention_panel *panel,
-                          const pn_index *line, int along, fragment_order order, pn_reg out[4]) {
-  const pn_square_layout *layout = block->layout;
-  if (!layout->loads_matrices) {
-    const pn_index *part = pn_plus_lane_digit(block, layout->column.stride, layout->column.size,
-                                              fragment_depth(panel->dtype) / layout->column.size,
-                                              pn_index_constant(block->emitter->space, along));
-    pn_k_load(block->emitter->k, pn_line_address(block, panel, pn_plus_own_row(block, line), part),
-              PN_U32, pn_fragment_words(layout), out);
-    return;
-  }
-  bool lines_first = order != CHUNKS_FIRST;
-  line = pn_plus_lane_digit(block, lines_first ? 8 : 16, 2, 8,
-                            pn_plus_lane_digit(block, 1, 8, 1, line));
-  const pn_index *chunk =
-      pn_plus_lane_digit(block, lines_first ? 16 : 8, 2, fragment_depth(panel->dtype) / 2,
-                         pn_index_constant(block->emitter->space, along));
-  pn_k_load_matrices(block->emitter->k, pn_line_address(block, panel, line, chunk),
-                     order == TRANSPOSED, out);
+                          const pn_index *line, int along, operand_role role, pn_reg out[4]) {
+  pn_fragment fragment = {panel->array, panel->dtype,
+                          pn_index_affine(block->emitter->space, line, panel->pitch, along),
+                          panel->pitch, .depth_minor = role != MIXED};
+  pn_load_fragment(block->emitter, block->lane, role != ROW_FACTOR, fragment, out);
 }
 
 // The wave's rows at one depth.
@@ -42,7 +29,7 @@ static void load_rows(const pn_attention_block *block, const pn_attention_panel 
   for (int64_t i = 0; i < row_fragments(block); i++) {
     const pn_index *line =
         pn_index_affine(block->emitter->space, block->wave_row, 1, i * PN_FRAGMENT_SIZE);
-    load_fragment(block, panel, line, depth, LINES_FIRST, &out[4 * i]);
+    load_fragment(block, panel, line, depth, ROW_FACTOR, &out[4 * i]);
   }
 }
 
@@ -92,7 +79,7 @@ pn_reg *pn_multiply_factors_at(const pn_attention_block *block, int product, con
     if (!kept) load_rows(block, &panels[0], depth, loaded);
     for (int column = 0; column < step; column += PN_FRAGMENT_SIZE) {
       load_fragment(block, &panels[1], pn_index_affine(emitter->space, line, 1, column), depth,
-                    CHUNKS_FIRST, fragment);
+                    COLUMN_FACTOR, fragment);
       multiply(block, panels->dtype, kept ? kept : loaded, fragment, sums, column, step);
     }
     if (kept) kept += 4 * (int64_t)row_fragments(block);
@@ -121,7 +108,7 @@ static void load_mixed(const pn_attention_block *block, const pn_attention_panel
                        const pn_index *line, int along, pn_reg out[4]) {
   pn_index_space *space = block->emitter->space;
   if (panel->dtype != PN_F32) {
-    load_fragment(block, panel, line, along, TRANSPOSED, out);
+    load_fragment(block, panel, line, along, MIXED, out);
     return;
   }
   for (int i = 0; i < 4; i++) {
@@ -143,7 +130,7 @@ static void gather_mixed(const pn_attention_block *block, const pn_attention_pan
     const pn_index *line = pn_plus_own_column(block, pn_index_affine(space, first_line, 1, offset));
     from[i] = pn_line_address(block, panel, line, across);
   }
-  pn_k_gather_fragment(block->emitter->k, panel->dtype, from, out);
+  pn_gather_fragment(block->emitter->k, panel->dtype, from, out);
 }
 
 pn_reg *pn_mix_weights(const pn_attention_block *block, int mix, const pn_index *line,

@@ -105,7 +105,7 @@ static void update(pn_kernel_builder *k, pn_variable variable, pn_kernel_op op, 
   pn_k_set(k, variable, pn_k_binary(k, op, pn_k_get(k, variable), x));
 }
 
-// Folds each row's points as a tree, which keeps the chain of dependent instructions short.
+// Folds a row's points, a power of two of them, as a tree. That keeps dependent chains short.
 static pn_reg fold_points(const step *s, pn_kernel_op op, const pn_reg *points, int row) {
   pn_reg *own = PN_NEW_ARRAY(s->block->emitter->arena, pn_reg, s->points);
   int count = 0;
@@ -190,9 +190,7 @@ void pn_compute_tile(const pn_attention_block *block, pn_column_tile tile, bool 
   pn_kernel_builder *k = emitter->k;
   pn_index_space *space = emitter->space;
   int64_t length = block->tiling->tile, steps = length / block->tiling->step;
-  pn_reg number = pn_k_int(k, PN_S32, 0);
-  if (steps > 1)
-    number = pn_k_for(k, number, pn_k_int(k, PN_S32, steps), pn_k_int(k, PN_S32, 1), 0);
+  pn_reg number = steps > 1 ? pn_k_count_to(k, pn_k_int(k, PN_S32, steps)) : pn_k_int(k, PN_S32, 0);
   const pn_index *first =
       pn_index_affine(space, pn_register_index(emitter, number, steps), block->tiling->step, 0);
   step s = {block,

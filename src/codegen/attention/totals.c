@@ -102,10 +102,7 @@ static void store_result(const pn_attention_block *block, int result, int row,
   }
   guard = pn_both(emitter, guard,
                   pn_emit_bound(emitter, (pn_bound){pn_thread_row(block, row), block->rows}));
-  pn_element_store(
-      emitter->k,
-      pn_element_address(emitter, pn_tensor_array(emitter, tensor), tensor->dtype, flat), count,
-      elements, guard);
+  pn_store_tensor(emitter, tensor, flat, count, elements, guard);
 }
 
 static pn_reg row_sum(const pn_attention_block *block, int sum, int row) {
@@ -157,7 +154,7 @@ void pn_store_totals(const pn_attention_block *block) {
   const pn_index *zero = pn_index_constant(emitter->space, 0);
   pn_lane_field lanes = block->layout->column;
   const pn_index *in_row = pn_plus_lane_digit(block, lanes.stride, lanes.size, 1, zero);
-  pn_reg leads = pn_emit_bound(emitter, (pn_bound){in_row, 1});
+  pn_reg leads = pn_is_first(emitter, in_row);
   for (int row = 0; row < block->thread_rows; row++) {
     finish_folds(block, row);
     for (int result = mixes; result < block->task->write_count; result++) {

@@ -1,10 +1,11 @@
 // Runs a chain's stages in turn on the elements that a thread has of its line.
 #include "base/numbers.h"
 #include "codegen/commands.h"
-#include "codegen/fourier.h"
 #include "codegen/fourier/line.h"
-#include "codegen/fused.h"
 
+enum { RESIDENT_POINTS = 4096 }; // What a processor should have in registers at the least.
+
+// A thread's elements of one line.
 typedef struct {
   pn_element at[2 * PN_MOST_LINE_POINTS];
 } share;
@@ -22,6 +23,7 @@ static int64_t size_of(const chain_kernel *c, const pn_value *value) {
   return pn_dim(value, c->chain->along);
 }
 
+// Whether it is a real signal, of which each point holds two samples.
 static bool is_paired(const chain_kernel *c, const pn_value *value) {
   return size_of(c, value) == 2 * (int64_t)c->chain->length;
 }
@@ -155,12 +157,8 @@ static void store(const chain_kernel *c, const pn_value *value, pn_tensor *tenso
   for (int i = 0; i < share_size(c, value); i += vector) {
     pn_reg guard = c->inside;
     if (!is_paired(c, value) && i == c->chain->points)
-      guard = pn_both(emitter, guard, pn_emit_bound(emitter, (pn_bound){c->line.thread, 1}));
-    const pn_index *flat = place_of(c, tensor, value, i);
-    pn_element_store(
-        emitter->k,
-        pn_element_address(emitter, pn_tensor_array(emitter, tensor), tensor->dtype, flat), vector,
-        &x[i], guard);
+      guard = pn_both(emitter, guard, pn_is_first(emitter, c->line.thread));
+    pn_store_tensor(emitter, tensor, place_of(c, tensor, value, i), vector, &x[i], guard);
   }
 }
 
@@ -177,8 +175,7 @@ static void run_stage(chain_kernel *c, int number) {
     store(c, stage->value ? stage->value : stage->node->results.at[0], result, x);
 }
 
-// Returns the number of blocks. A block's lines start at a tile's edge, if that wastes
-// little.
+// Returns the number of blocks. A block's lines start at a tile's edge, if that wastes little.
 static int64_t place_lines(chain_kernel *c) {
   const pn_chain *chain = c->chain;
   pn_emitter *emitter = c->emitter;
@@ -206,6 +203,6 @@ void pn_emit_chain(pn_codegen *codegen, const pn_task *task) {
                     .results = PN_NEW_ARRAY(emitter->arena, share, chain->stages.count)};
   int64_t blocks = place_lines(&c);
   for (int s = 0; s < chain->stages.count; s++) run_stage(&c, s);
-  pn_k_resident_blocks(emitter->k, (int)pn_ceil_div(4096 / chain->points, threads));
+  pn_k_resident_blocks(emitter->k, (int)pn_ceil_div(RESIDENT_POINTS / chain->points, threads));
   pn_launch_kernel(emitter, blocks, task->seconds);
 }

@@ -160,8 +160,8 @@ static pn_kernel_array publish(pn_line *line, layout how, const pn_complex *poin
   if (line->buffer_count == 1 && line->exchanges) pn_k_barrier(emitter->k);
   pn_kernel_array buffer = line->buffers[line->exchanges++ % line->buffer_count];
   for (int i = 0; i < line->chain->points; i++) {
-    pn_address to = pn_element_address(emitter, buffer, dtype, shared_index(line, how, places[i]));
-    pn_element_store(emitter->k, to, 1, &(pn_element){dtype, points[i].re, points[i].im}, 0);
+    pn_element point = {dtype, points[i].re, points[i].im};
+    pn_store_array(emitter, buffer, shared_index(line, how, places[i]), 1, &point, 0);
   }
   pn_k_barrier(emitter->k);
   return buffer;
@@ -220,7 +220,7 @@ static void untangle(pn_line *line, pn_complex *x, pn_complex last, bool inverse
     places[i] = pn_line_point(line, i);
     twiddles[i] = load(line, roots, places[i]);
   }
-  pn_reg leads = pn_emit_bound(line->emitter, (pn_bound){line->thread, 1});
+  pn_reg leads = pn_is_first(line->emitter, line->thread);
   pn_complex sent[PN_MOST_LINE_POINTS] = {
       {SELECT(leads, last.re, x[0].re), SELECT(leads, last.im, x[0].im)}};
   for (int i = 1; i < count; i++) sent[i] = x[i];
@@ -254,7 +254,7 @@ void pn_transform_line(pn_line *line, pn_fft_kind kind, pn_complex *points) {
   pn_reg zero = LIKE(points[0].re, 0);
   bool inverse = kind == PN_IFFT || kind == PN_IRFFT;
   if (kind == PN_IRFFT) { // The imaginary parts at the two ends add nothing to a real signal.
-    pn_reg leads = pn_emit_bound(line->emitter, (pn_bound){line->thread, 1});
+    pn_reg leads = pn_is_first(line->emitter, line->thread);
     points[0].im = SELECT(leads, zero, points[0].im);
     untangle(line, points, (pn_complex){last->re, zero}, true);
   }

@@ -2,7 +2,6 @@
 // the next are in flight.
 #include "base/numbers.h"
 #include "codegen/commands.h"
-#include "codegen/matmul.h"
 #include "codegen/matmul/tile.h"
 
 typedef struct {
@@ -80,8 +79,8 @@ static void multiply_buffer(product *p, const pn_index *buffer, pn_reg depth) {
   int each = p->multiplier->depth(&p->tile);
   pn_reg trips = pn_k_binary_int(k, PN_K_SHR, pn_k_binary_int(k, PN_K_ADD, depth, each - 1),
                                  pn_floor_log2(each));
-  pn_reg trip = pn_k_for(k, pn_k_int(k, PN_S32, 0), trips, pn_k_int(k, PN_S32, 1), 0);
-  const pn_index *first = pn_register_index(emitter, trip, p->tile.tiling->step / each);
+  const pn_index *first =
+      pn_register_index(emitter, pn_k_count_to(k, trips), p->tile.tiling->step / each);
   pn_reg sums[PN_MOST_SUMS];
   for (int i = 0; i < p->sum_count; i++) sums[i] = pn_k_get(k, p->sums[i]);
   p->multiplier->multiply(&p->tile, buffer, pn_index_affine(emitter->space, first, each, 0), sums);
@@ -105,9 +104,7 @@ static void multiply_in_steps(product *p, int64_t steps) {
   pn_kernel_builder *k = emitter->k;
   pn_index_space *space = emitter->space;
   int64_t whole = p->tile.tiling->step, last = p->tile.problem->depth - (steps - 1) * whole;
-  pn_dtype type = pn_index_type(steps);
-  pn_reg round =
-      pn_k_for(k, pn_k_int(k, type, 0), pn_k_int(k, type, steps + 1), pn_k_int(k, type, 1), 0);
+  pn_reg round = pn_k_count_to(k, pn_k_int(k, pn_index_type(steps), steps + 1));
   pn_reg more = pn_k_binary_int(k, PN_K_LT, round, steps);
   const pn_index *step =
       pn_register_index(emitter, pn_k_binary_int(k, PN_K_MIN, round, steps - 1), steps);
@@ -142,13 +139,14 @@ static void forward_sums(const product *inner, const product *outer, const pn_in
                       0),
           pn_tile_sum(tile, first_depth, row_of_sum(inner, !nest->fixed, first + i), 0));
     }
-    pn_address to = pn_panel_address(tile, nest->side, pn_index_constant(emitter->space, 0),
-                                     row_of_sum(inner, nest->fixed, first),
-                                     row_of_sum(inner, !nest->fixed, first));
-    pn_element_store(emitter->k, to, width, elements, 0);
+    const pn_index *place = pn_panel_index(tile, nest->side, pn_index_constant(emitter->space, 0),
+                                           row_of_sum(inner, nest->fixed, first),
+                                           row_of_sum(inner, !nest->fixed, first));
+    pn_store_array(emitter, tile->panels[nest->side].array, place, width, elements, 0);
   }
 }
 
+// One side is itself a product, which is computed a step at a time and never leaves the block.
 static void multiply_nested(product *p, int64_t steps) {
   pn_tile *tile = &p->tile;
   const pn_nest *nest = tile->task->matmul->nest;
@@ -162,10 +160,8 @@ static void multiply_nested(product *p, int64_t steps) {
   pn_fetch_step(&inner.tile, nest->fixed, zero);
   pn_stage_step(&inner.tile, nest->fixed, zero, zero);
 
-  pn_dtype type = pn_index_type(steps);
-  const pn_index *step = pn_register_index(
-      emitter, pn_k_for(k, pn_k_int(k, type, 0), pn_k_int(k, type, steps), pn_k_int(k, type, 1), 0),
-      steps);
+  pn_reg trip = pn_k_count_to(k, pn_k_int(k, pn_index_type(steps), steps));
+  const pn_index *step = pn_register_index(emitter, trip, steps);
   const pn_index *first_depth = pn_index_affine(space, step, tile->tiling->step, 0);
   inner.tile.first_row[!nest->fixed] =
       pn_index_scale_add(space, pn_index_div(space, tile->batch, inner.tile.problem->batch),
@@ -199,9 +195,7 @@ static void store_sums(const product *p) {
     }
     pn_element elements[4];
     for (int i = 0; i < width; i++) elements[i] = rounded_sum(p, first + i);
-    pn_address to =
-        pn_element_address(emitter, pn_tensor_array(emitter, result), result->dtype, flat);
-    pn_element_store(emitter->k, to, width, elements, inside);
+    pn_store_tensor(emitter, result, flat, width, elements, inside);
   }
 }
 
@@ -223,6 +217,5 @@ void pn_emit_matmul(pn_codegen *codegen, const pn_task *task) {
     multiply_in_steps(&p, steps);
   }
   store_sums(&p);
-
   pn_launch_kernel(emitter, blocks, task->seconds);
 }

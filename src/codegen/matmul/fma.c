@@ -47,8 +47,10 @@ static void load_side(const pn_tile *tile, int side, const pn_index *buffer, con
   for (int d = 0; d < trip_depth(tile); d += depth_minor ? width : 1) {
     for (int i = 0; i < thread_rows(tile, side); i += depth_minor ? 1 : width) {
       const pn_index *row = pn_tile_sum(tile, tile->wave_row[side], thread_row(tile, side, i), 0);
-      pn_address from = pn_panel_address(tile, side, buffer, row,
-                                         pn_index_affine(tile->emitter->space, depth, 1, d));
+      const pn_index *first = pn_panel_index(tile, side, buffer, row,
+                                             pn_index_affine(tile->emitter->space, depth, 1, d));
+      pn_address from =
+          pn_element_address(tile->emitter, tile->panels[side].array, tile->problem->dtype, first);
       pn_reg items[4];
       pn_k_load(tile->emitter->k, from, tile->problem->dtype, width, items);
       for (int j = 0; j < width; j++) *(depth_minor ? &out[d + j][i] : &out[d][i + j]) = items[j];

@@ -3,33 +3,28 @@
 // Past an operand's edge a thread reads the last elements again. Such rows give sums that are never
 // stored, and such depths become zeros.
 #include "base/numbers.h"
-#include "codegen/matmul.h"
+#include "codegen/fragments.h"
 #include "codegen/matmul/tile.h"
-
-static int line_length(const pn_tile *tile, int side) {
-  return tile->problem->depth_minor[side] ? tile->tiling->step : tile->tiling->block_rows[side];
-}
 
 void pn_lay_out_panel(pn_tile *tile, int side, const pn_multiplier *multiplier, int buffers) {
   pn_panel *panel = &tile->panels[side];
+  int rows = tile->tiling->block_rows[side], elements = rows * tile->tiling->step;
+  panel->length = tile->problem->depth_minor[side] ? tile->tiling->step : rows;
   multiplier->pad(tile, side, panel);
-  int elements = tile->tiling->block_rows[side] * tile->tiling->step;
-  panel->elements = elements + elements / line_length(tile, side) / panel->group * panel->padding;
-
+  panel->elements = elements + elements / panel->length / panel->group * panel->padding;
   panel->array = pn_k_shared(tile->emitter->k,
                              buffers * panel->elements * pn_dtype_bytes(tile->problem->dtype));
 }
 
-pn_address pn_panel_address(const pn_tile *tile, int side, const pn_index *buffer,
-                            const pn_index *row, const pn_index *depth) {
+const pn_index *pn_panel_index(const pn_tile *tile, int side, const pn_index *buffer,
+                               const pn_index *row, const pn_index *depth) {
   pn_index_space *space = tile->emitter->space;
   const pn_panel *panel = &tile->panels[side];
   bool depth_minor = tile->problem->depth_minor[side];
   const pn_index *line = depth_minor ? row : depth, *at = depth_minor ? depth : row;
-  at = pn_index_scale_add(space, line, line_length(tile, side), at);
+  at = pn_index_scale_add(space, line, panel->length, at);
   at = pn_index_scale_add(space, pn_index_div(space, line, panel->group), panel->padding, at);
-  at = pn_index_scale_add(space, buffer, panel->elements, at);
-  return pn_element_address(tile->emitter, panel->array, tile->problem->dtype, at);
+  return pn_index_scale_add(space, buffer, panel->elements, at);
 }
 
 // The adjacent elements that a thread takes in one pass over a panel.
@@ -40,14 +35,6 @@ typedef struct {
   const pn_index *whole_depth; // In the operand, perhaps past its end.
   pn_position positions[8];
 } run;
-
-// Keeps `width` elements from `first` inside 0..size-1. Both are multiples of the width.
-static const pn_index *keep_inside(pn_index_space *space, const pn_index *first, int width,
-                                   int64_t size) {
-  const pn_index *runs =
-      pn_index_clamp(space, pn_index_div(space, first, width), 0, size / width - 1);
-  return pn_index_affine(space, runs, width, 0);
-}
 
 static pn_position operand_position(const pn_tile *tile, int side, const pn_index *row,
                                     const pn_index *depth) {
@@ -67,7 +54,7 @@ static run run_of(const pn_tile *tile, const pn_index *step, int side, int pass)
   const pn_matmul_problem *problem = tile->problem;
   bool depth_minor = problem->depth_minor[side];
   run r = {side, .width = pn_fetch_width(problem, side)};
-  int length = line_length(tile, side),
+  int length = tile->panels[side].length,
       elements = tile->tiling->block_rows[side] * tile->tiling->step;
   const pn_index *number = pn_index_affine(space, tile->thread, 1, (int64_t)pass * tile->threads);
   r.taken = (pn_bound){number, elements / r.width};
@@ -78,10 +65,10 @@ static run run_of(const pn_tile *tile, const pn_index *step, int side, int pass)
   r.depth = depth_minor ? along : line;
   r.whole_depth = pn_index_scale_add(space, step, tile->tiling->step, r.depth);
 
-  const pn_index *row = keep_inside(space, pn_tile_sum(tile, tile->first_row[side], r.row, 0),
-                                    depth_minor ? 1 : r.width, problem->rows[side]);
+  const pn_index *row = pn_keep_inside(space, pn_tile_sum(tile, tile->first_row[side], r.row, 0),
+                                       depth_minor ? 1 : r.width, problem->rows[side]);
   const pn_index *depth =
-      keep_inside(space, r.whole_depth, depth_minor ? r.width : 1, problem->depth);
+      pn_keep_inside(space, r.whole_depth, depth_minor ? r.width : 1, problem->depth);
   for (int i = 0; i < r.width; i++) {
     r.positions[i] =
         operand_position(tile, side, pn_index_affine(space, row, 1, depth_minor ? 0 : i),
@@ -130,14 +117,6 @@ void pn_fetch_step(const pn_tile *tile, int side, const pn_index *step) {
   }
 }
 
-// Matrix units drop an f32's last 13 bits, so adding half of what they keep rounds to nearest.
-// Added as a float, it leaves NaN and infinities what they are.
-pn_reg pn_round_to_tf32(pn_kernel_builder *k, pn_reg x) {
-  if (pn_units_take(pn_k_target(k), PN_F32, true)) return x;
-  pn_reg power = pn_k_binary_int(k, PN_K_AND, pn_k_bitcast(k, x, PN_U32), 0xff800000);
-  return pn_k_fma(k, pn_k_bitcast(k, power, PN_F32), pn_k_float(k, PN_F32, 0x1p-11), x);
-}
-
 static pn_element staged(const pn_tile *tile, int side, pn_position position,
                          const pn_index *depth) {
   pn_emitter *emitter = tile->emitter;
@@ -154,8 +133,8 @@ pn_element pn_panel_element(const pn_tile *tile, int side, const pn_index *row,
                             const pn_index *depth) {
   pn_index_space *space = tile->emitter->space;
   pn_position position =
-      operand_position(tile, side, keep_inside(space, row, 1, tile->problem->rows[side]),
-                       keep_inside(space, depth, 1, tile->problem->depth));
+      operand_position(tile, side, pn_keep_inside(space, row, 1, tile->problem->rows[side]),
+                       pn_keep_inside(space, depth, 1, tile->problem->depth));
   return staged(tile, side, position, depth);
 }
 
@@ -167,7 +146,9 @@ void pn_stage_step(const pn_tile *tile, int side, const pn_index *step, const pn
     emitter->vector = r.width;
     for (int i = 0; i < r.width; i++)
       elements[i] = staged(tile, side, r.positions[i], r.whole_depth);
-    pn_element_store(emitter->k, pn_panel_address(tile, side, buffer, r.row, r.depth), r.width,
-                     elements, pn_emit_bound(emitter, r.taken));
+    pn_reg takes_part = pn_emit_bound(emitter, r.taken);
+    pn_store_array(emitter, tile->panels[side].array,
+                   pn_panel_index(tile, side, buffer, r.row, r.depth), r.width, elements,
+                   takes_part);
   }
 }

@@ -6,12 +6,12 @@
 
 enum { PN_MOST_SUMS = 128 };
 
-// One step of one side in shared memory. It lies the way it does in the operand, in lines along
-// the minor dimension, with `padding` elements after every `group` lines to spread it over banks.
+// One step of one side in shared memory. It lies the way it does in the operand, in lines of
+// `length` elements, with `padding` more after every `group` lines to spread it over the banks.
 typedef struct {
   pn_kernel_array array;
-  int group, padding;
-  int64_t elements; // Of each of the two buffers.
+  int length, group, padding;
+  int64_t elements; // Of one buffer.
 } pn_panel;
 
 typedef struct {
@@ -39,8 +39,8 @@ typedef struct {
 extern const pn_multiplier pn_fma_multiplier, pn_mma_multiplier;
 
 void pn_lay_out_panel(pn_tile *tile, int side, const pn_multiplier *multiplier, int buffers);
-pn_address pn_panel_address(const pn_tile *tile, int side, const pn_index *buffer,
-                            const pn_index *row, const pn_index *depth);
+const pn_index *pn_panel_index(const pn_tile *tile, int side, const pn_index *buffer,
+                               const pn_index *row, const pn_index *depth);
 
 // The first starts a step's loads. The second computes its elements and puts them in a buffer.
 void pn_fetch_step(const pn_tile *tile, int side, const pn_index *step);

@@ -1,6 +1,6 @@
 // Sorts short lines on a CPU, one in each lane. A record's place is the number of those that go
 // before it. That takes a comparison for every pair, but none of them waits or branches.
-#include "codegen/ordering/arithmetic.h"
+#include "codegen/arithmetic.h"
 #include "codegen/ordering/sort.h"
 
 static pn_reg key_at(pn_kernel_builder *k, pn_kernel_array keys, pn_dtype type, pn_reg position) {
@@ -22,17 +22,17 @@ void pn_sort_by_counting(const pn_sort *sort, const pn_sort_plan *plan) {
   pn_reg end = least_int(k, plus_int(k, first, plan->block_tiles), sort->lines.count);
   pn_reg line = pn_k_for(k, first, end, one, PN_INDEPENDENT_TRIPS);
 
-  pn_reg position = count_up_to(k, length);
+  pn_reg position = pn_k_count_to(k, length);
   pn_reg key = pn_k_convert(k, pn_record_key(sort, pn_source_record(sort, line, position)), type);
   key = pn_k_binary(k, PN_K_XOR, key, pn_k_bits(k, type, pn_bit(8 * bytes - 1)));
   pn_k_store(k, (pn_address){keys, position, bytes, 0}, type, 1, &key, 0);
   pn_k_end(k);
 
-  position = count_up_to(k, length);
+  position = pn_k_count_to(k, length);
   key = key_at(k, keys, type, position);
-  pn_variable place = variable_from(k, position);
+  pn_variable place = pn_k_variable_from(k, position);
   // It passes the earlier records that are greater, and is passed by the later ones that are less.
-  pn_reg passes = below(k, key, key_at(k, keys, type, count_up_to(k, position)));
+  pn_reg passes = below(k, key, key_at(k, keys, type, pn_k_count_to(k, position)));
   pn_k_set(k, place, minus(k, pn_k_get(k, place), pn_k_convert(k, passes, ordering->index_type)));
   pn_k_end(k);
   passes =

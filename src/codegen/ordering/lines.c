@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "codegen/ordering/arithmetic.h"
+#include "codegen/arithmetic.h"
 
 enum { BANKS = 32 };
 

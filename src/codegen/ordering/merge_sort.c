@@ -3,7 +3,7 @@
 // tile and a block within a line alike.
 //
 // Every index is bounded by the runs alone, so a comparator that is no order cannot lead astray.
-#include "codegen/ordering/arithmetic.h"
+#include "codegen/arithmetic.h"
 #include "codegen/ordering/sort.h"
 
 // Two adjacent sorted runs of a table.
@@ -26,8 +26,8 @@ static pn_reg merge_path(const pn_sort *sort, runs pair, pn_reg count) {
   pn_ordering *ordering = sort->ordering;
   pn_kernel_builder *k = ordering->k;
   pn_reg beyond_second = minus(k, count, minus(k, pair.end, pair.middle));
-  pn_variable low = variable_from(k, greatest_int(k, beyond_second, 0));
-  pn_variable high = variable_from(k, least(k, count, minus(k, pair.middle, pair.begin)));
+  pn_variable low = pn_k_variable_from(k, greatest_int(k, beyond_second, 0));
+  pn_variable high = pn_k_variable_from(k, least(k, count, minus(k, pair.middle, pair.begin)));
   pn_reg last = plus(k, pair.middle, minus_int(k, count, 1));
   pn_k_loop(k);
   pn_reg from = pn_k_get(k, low), to = pn_k_get(k, high);
@@ -47,8 +47,8 @@ static void merge(const pn_sort *sort, runs pair, pn_reg skipped, pn_reg count, 
   pn_ordering *ordering = sort->ordering;
   pn_kernel_builder *k = ordering->k;
   pn_reg taken = merge_path(sort, pair, skipped), last = minus_int(k, pair.end, 1);
-  pn_variable first = variable_from(k, plus(k, pair.begin, taken));
-  pn_variable second = variable_from(k, plus(k, pair.middle, minus(k, skipped, taken)));
+  pn_variable first = pn_k_variable_from(k, plus(k, pair.begin, taken));
+  pn_variable second = pn_k_variable_from(k, plus(k, pair.middle, minus(k, skipped, taken)));
   pn_reg slot = pn_k_for(k, to, plus(k, to, count), number(k, 1), 0);
   pn_reg i = pn_k_get(k, first), j = pn_k_get(k, second);
   pn_record a = pn_load_record(ordering, pair.table, least(k, i, last));
@@ -145,7 +145,7 @@ static void sort_tiles(const pn_sort *sort, const pn_sort_plan *plan, const pn_t
   pn_k_barrier(k);
 
   int levels = pn_ceil_log2(plan->tile);
-  merge_level(&block, count_up_to(k, number(k, levels)));
+  merge_level(&block, pn_k_count_to(k, number(k, levels)));
   pn_k_end(k);
 
   visit out = visit_records(&block);

@@ -2,7 +2,7 @@
 //
 // A pass counts each digit in each tile. Summed in the order digit, then tile, the counts say where
 // in the line a tile's records with each digit belong. All passes run the same three kernels.
-#include "codegen/ordering/arithmetic.h"
+#include "codegen/arithmetic.h"
 #include "codegen/ordering/scan.h"
 #include "codegen/ordering/sort.h"
 
@@ -94,11 +94,11 @@ static void scatter_in_turn(const radix_sort *radix) {
   pn_ordering *ordering = radix->sort->ordering;
   pn_kernel_builder *k = ordering->k;
   pn_table next = pn_shared_table(ordering, radix->sums.columns, PN_DIGITS, false);
-  pn_reg digit = count_up_to(k, number(k, PN_DIGITS));
+  pn_reg digit = pn_k_count_to(k, number(k, PN_DIGITS));
   pn_store_count(ordering, &next, digit, digit_start(radix, digit), 0);
   pn_k_end(k);
 
-  pn_record record = load_slot(radix, count_up_to(k, radix->pass.tile.size));
+  pn_record record = load_slot(radix, pn_k_count_to(k, radix->pass.tile.size));
   digit = digit_of(radix, record);
   pn_reg position = pn_load_count(ordering, &next, digit);
   pn_store_count(ordering, &next, digit, plus_int(k, position, 1), 0);

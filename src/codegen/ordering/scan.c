@@ -5,8 +5,8 @@
 
 #include <string.h>
 
+#include "codegen/arithmetic.h"
 #include "codegen/elementwise.h"
-#include "codegen/ordering/arithmetic.h"
 #include "ir/builder.h"
 
 enum { TOTALS_TOGETHER = 16 }; // For a thread that folds them alone, and waits for each load.
@@ -296,10 +296,10 @@ static void walk_abreast(const scan *s, pn_reg group) {
   pn_reg one = pn_k_int(k, ordering->index_type, 1);
   pn_table carries = pn_shared_table(ordering, s->columns, abreast, false);
   pn_record start = identity(s);
-  pn_store_record(ordering, &carries, count_up_to(k, minus(k, end, first)), start, 0);
+  pn_store_record(ordering, &carries, pn_k_count_to(k, minus(k, end, first)), start, 0);
   pn_k_end(k);
 
-  pn_reg steps = count_up_to(k, pn_k_int(k, ordering->index_type, lines.length));
+  pn_reg steps = pn_k_count_to(k, pn_k_int(k, ordering->index_type, lines.length));
   pn_reg column = pn_k_for(k, first, end, one, PN_INDEPENDENT_TRIPS);
   const pn_index *line = pn_index_scale_add(emitter->space, slab, lines.stride,
                                             pn_register_index(emitter, column, lines.stride));

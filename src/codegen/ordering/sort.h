@@ -13,8 +13,6 @@ typedef struct {
   const pn_table *source; // Where the records start, line after line; NULL for the operands.
 } pn_sort;
 
-void pn_emit_sort(pn_ordering *ordering); // Or top-k.
-
 void pn_sort_by_merging(const pn_sort *sort, const pn_sort_plan *plan);
 void pn_sort_by_counting(const pn_sort *sort, const pn_sort_plan *plan);
 void pn_sort_by_digits(const pn_sort *sort, const pn_sort_plan *plan);

@@ -4,7 +4,7 @@
 // be kept a digit at a time, from the top, and then copies the survivors out in their order, so
 // that ties still go to the lower position. For a small k, a CPU does better with a sorted list of
 // the best so far, which most records miss after one comparison.
-#include "codegen/ordering/arithmetic.h"
+#include "codegen/arithmetic.h"
 #include "codegen/ordering/scan.h"
 #include "codegen/ordering/sort.h"
 
@@ -24,7 +24,7 @@ static void choose_digit(pn_ordering *ordering, const pn_table *tallies, pn_reg 
   pn_kernel_builder *k = ordering->k;
   // A block has one thread for each digit, or one for all.
   pn_reg first_count = pn_load_count(ordering, tallies, pn_k_thread(k));
-  pn_variable left = variable_from(k, minus(k, wanted, pn_sum_before(ordering, first_count)));
+  pn_variable left = pn_k_variable_from(k, minus(k, wanted, pn_sum_before(ordering, first_count)));
   pn_reg digit = pn_for_each_slot(ordering, number(k, PN_DIGITS));
   pn_reg rank = pn_k_get(k, left), count = pn_load_count(ordering, tallies, digit);
   pn_reg here = both(k, reaches_int(k, rank, 1), reaches(k, count, rank));
@@ -43,10 +43,10 @@ static threshold find_threshold(const pn_sort *sort, const pn_table *records, pn
   pn_columns counts = pn_one_column(ordering->arena, PN_S32);
   pn_table tallies = pn_shared_table(ordering, counts, PN_DIGITS, false);
   pn_table choice = pn_shared_table(ordering, counts, 2, false);
-  pn_variable known = variable_from(k, pn_k_int(k, key_type(sort), 0)),
-              ties = variable_from(k, wanted);
+  pn_variable known = pn_k_variable_from(k, pn_k_int(k, key_type(sort), 0)),
+              ties = pn_k_variable_from(k, wanted);
 
-  pn_reg place = minus(k, number(k, digits - 1), count_up_to(k, number(k, digits)));
+  pn_reg place = minus(k, number(k, digits - 1), pn_k_count_to(k, number(k, digits)));
   pn_reg shift = times_int(k, place, PN_DIGIT_BITS);
   pn_reg lowest = times_int(k, pn_k_get(k, known), PN_DIGITS);
   pn_clear_counts(ordering, &tallies);
@@ -70,7 +70,7 @@ static pn_reg sift(const pn_sort *sort, const pn_table *records, pn_reg first, p
                    threshold limit, pn_reg seen, const pn_table *survivors, pn_reg start) {
   pn_ordering *ordering = sort->ordering;
   pn_kernel_builder *k = ordering->k;
-  pn_variable counts = variable_from(k, seen);
+  pn_variable counts = pn_k_variable_from(k, seen);
   pn_record record = pn_load_record(ordering, records, pn_k_for(k, first, end, number(k, 1), 0));
   pn_reg key = pn_record_key(sort, record);
   pn_k_if(k, reaches(k, limit.key, key));
@@ -122,7 +122,7 @@ void pn_thin_out(pn_sort *sort, const pn_top_k_plan *plan) {
 static void insert(const pn_sort *sort, const pn_table *best, pn_reg slot, pn_record record) {
   pn_ordering *ordering = sort->ordering;
   pn_kernel_builder *k = ordering->k;
-  pn_variable gap = variable_from(k, slot);
+  pn_variable gap = pn_k_variable_from(k, slot);
   pn_k_loop(k);
   slot = pn_k_get(k, gap);
   pn_k_break_if(k, equals_int(k, slot, 0));
@@ -143,9 +143,9 @@ void pn_top_k_by_insertion(const pn_sort *sort, const pn_top_k_plan *plan) {
   pn_reg first = times_int(k, pn_k_convert(k, pn_k_block(k), type), plan->inserting_lines);
   pn_reg end = least_int(k, plus_int(k, first, plan->inserting_lines), sort->lines.count);
   pn_reg line = pn_k_for(k, first, end, pn_k_int(k, type, 1), 0);
-  pn_variable worst = variable_from(k, pn_k_int(k, key_type(sort), 0));
+  pn_variable worst = pn_k_variable_from(k, pn_k_int(k, key_type(sort), 0));
 
-  pn_reg position = count_up_to(k, pn_k_int(k, type, sort->lines.length));
+  pn_reg position = pn_k_count_to(k, pn_k_int(k, type, sort->lines.length));
   pn_record record = pn_source_record(sort, line, position);
   pn_k_if(k, either(k, below_int(k, position, plan->k),
                     below(k, pn_record_key(sort, record), pn_k_get(k, worst))));
@@ -155,7 +155,7 @@ void pn_top_k_by_insertion(const pn_sort *sort, const pn_top_k_plan *plan) {
   pn_k_end(k);
   pn_k_end(k);
 
-  pn_reg rank = count_up_to(k, number(k, plan->k));
+  pn_reg rank = pn_k_count_to(k, number(k, plan->k));
   pn_deliver_record(sort, line, rank, pn_load_record(ordering, &best, rank));
   pn_k_end(k);
   pn_k_end(k);

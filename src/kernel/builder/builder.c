@@ -152,6 +152,12 @@ void pn_k_set(pn_kernel_builder *k, pn_variable variable, pn_reg x) {
   access_variable(k, PN_I_SET, variable, x);
 }
 
+pn_variable pn_k_variable_from(pn_kernel_builder *k, pn_reg initial) {
+  pn_variable variable = pn_k_variable(k, pn_k_type(k, initial));
+  pn_k_set(k, variable, initial);
+  return variable;
+}
+
 void pn_k_if(pn_kernel_builder *k, pn_reg condition) {
   pn_k_emit(k, (pn_instruction){.op = PN_I_IF, .in = {condition}});
 }
@@ -169,6 +175,11 @@ pn_reg pn_k_for(pn_kernel_builder *k, pn_reg start, pn_reg end, pn_reg step, uns
                                        .type = pn_k_type(k, start),
                                        .variant = (uint8_t)flags,
                                        .in = {start, end, step}});
+}
+
+pn_reg pn_k_count_to(pn_kernel_builder *k, pn_reg end) {
+  pn_dtype type = pn_k_type(k, end);
+  return pn_k_for(k, pn_k_int(k, type, 0), end, pn_k_int(k, type, 1), 0);
 }
 
 void pn_k_merge_lanes(pn_kernel_builder *k) {

@@ -137,18 +137,6 @@ void pn_k_multiply_fragments(pn_kernel_builder *k, pn_dtype input, const pn_reg 
   for (pn_reg i = 0; i < mma.count; i++) sums[i] = first + i;
 }
 
-void pn_k_gather_fragment(pn_kernel_builder *k, pn_dtype input, const pn_address *items,
-                          pn_reg *out) {
-  int words = pn_fragment_words(pn_square_layout_of(pn_matrix_units_of(k->target)));
-  for (int i = 0; i < words; i++) {
-    pn_k_load(k, *items++, input == PN_F32 ? PN_F32 : PN_U16, 1, &out[i]);
-    if (input == PN_F32) continue;
-    pn_reg high;
-    pn_k_load(k, *items++, PN_U16, 1, &high);
-    out[i] = pn_k_binary(k, PN_K_OR, out[i], pn_k_binary_int(k, PN_K_SHL, high, 16));
-  }
-}
-
 static pn_reg list_of(pn_kernel_builder *k, const pn_reg *items, int count) {
   pn_reg list = 0;
   for (int i = 0; i < count; i += 4) {

@@ -63,6 +63,8 @@ void pn_k_store(pn_kernel_builder *k, pn_address to, pn_dtype type, int count, c
   emit_store(k, PN_I_STORE, to, type, count, is_narrow ? &narrow : items, guard);
 }
 
+bool pn_k_accumulates_halves(const pn_kernel_builder *k) { return pn_k_has_hopper(k); }
+
 void pn_k_accumulate(pn_kernel_builder *k, pn_address to, pn_dtype type, int count,
                      const pn_reg *items, pn_reg guard) {
   bool halves = pn_dtypes[type].bits == 16;

@@ -30,8 +30,8 @@ static void *carve(carver *memory, size_t bytes) {
 }
 
 static void lay_out(runner *run, carver *memory) {
-  const pn_interpreter *program = run->block.program;
-  const pn_kernel *kernel = program->kernel;
+  const pn_interpreter *interpreter = run->block.interpreter;
+  const pn_kernel *kernel = interpreter->kernel;
   run->waves = carve(memory, (size_t)run->wave_count * sizeof *run->waves);
   run->order = carve(memory, (size_t)run->wave_count * sizeof *run->order);
   run->block.shared = carve(memory, (size_t)kernel->shared_bytes);
@@ -39,15 +39,15 @@ static void lay_out(runner *run, carver *memory) {
   run->block.commits = carve(memory, run->commits_bytes);
   pn_wave_state wave = {.block = &run->block,
                         .code = kernel->code,
-                        .homes = program->homes,
-                        .bases[1] = program->constants,
+                        .homes = interpreter->homes,
+                        .bases[1] = interpreter->constants,
                         .lanes = kernel->wave_size};
   for (int i = 0; i < run->wave_count; i++) {
     // Without barriers each wave runs to its end, and the next can have its memory.
-    if (i == 0 || program->has_barriers) {
-      wave.bases[0] = carve(memory, program->frame_bytes);
+    if (i == 0 || interpreter->has_barriers) {
+      wave.bases[0] = carve(memory, interpreter->frame_bytes);
       wave.private_memory = carve(memory, run->private_bytes);
-      wave.parked = carve(memory, (size_t)(program->depth + 1) * sizeof *wave.parked);
+      wave.parked = carve(memory, (size_t)(interpreter->depth + 1) * sizeof *wave.parked);
     }
     wave.first_thread = i * wave.lanes;
     wave.everyone = UINT64_MAX >>
@@ -76,34 +76,34 @@ static pn_status check_meeting(const runner *run) {
 }
 
 static pn_status run_block(runner *run) {
-  const pn_interpreter *program = run->block.program;
-  memset(run->block.shared, PN_POISON, (size_t)program->kernel->shared_bytes);
+  const pn_interpreter *interpreter = run->block.interpreter;
+  memset(run->block.shared, PN_POISON, (size_t)interpreter->kernel->shared_bytes);
   memset(run->block.copies, 0, run->copies_bytes);
   memset(run->block.commits, 0, run->commits_bytes);
   uint64_t seed = (uint64_t)run->block.index;
-  for (pn_reg resume = program->start;; resume = run->waves->at + 1) {
+  for (pn_reg resume = interpreter->start;; resume = run->waves->at + 1) {
     shuffle_order(run, &seed);
     for (int i = 0; i < run->wave_count; i++) {
       pn_wave_state *wave = &run->waves[run->order[i]];
-      if (resume == program->start) memset(wave->private_memory, PN_POISON, run->private_bytes);
+      if (resume == interpreter->start) memset(wave->private_memory, PN_POISON, run->private_bytes);
       wave->at = resume;
       wave->mask = wave->everyone;
       PN_TRY(pn_run_wave(wave));
     }
     PN_TRY(check_meeting(run));
-    if (run->waves->at == (pn_reg)program->kernel->count) return NULL;
+    if (run->waves->at == (pn_reg)interpreter->kernel->count) return NULL;
   }
 }
 
-pn_status pn_interpreter_run(const pn_interpreter *kernel, const uint64_t *words,
+pn_status pn_interpreter_run(const pn_interpreter *interpreter, const uint64_t *words,
                              const int64_t *extents, int64_t first_block, int64_t block_count) {
-  const pn_kernel *header = kernel->kernel;
-  runner run = {.block = {.program = kernel, .words = words, .extents = extents},
-                .wave_count = (int)pn_ceil_div(header->block_threads, header->wave_size),
-                .private_bytes = (size_t)header->private_bytes * (size_t)header->wave_size};
-  if (kernel->has_copies) {
-    run.copies_bytes = (size_t)header->shared_bytes / PN_COPY_BYTES * sizeof(pn_pending_copy);
-    run.commits_bytes = (size_t)header->block_threads * sizeof(int64_t);
+  const pn_kernel *kernel = interpreter->kernel;
+  runner run = {.block = {.interpreter = interpreter, .words = words, .extents = extents},
+                .wave_count = (int)pn_ceil_div(kernel->block_threads, kernel->wave_size),
+                .private_bytes = (size_t)kernel->private_bytes * (size_t)kernel->wave_size};
+  if (interpreter->has_copies) {
+    run.copies_bytes = (size_t)kernel->shared_bytes / PN_COPY_BYTES * sizeof(pn_pending_copy);
+    run.commits_bytes = (size_t)kernel->block_threads * sizeof(int64_t);
   }
   carver sizes = {0};
   lay_out(&run, &sizes);

@@ -31,17 +31,16 @@ static float as_float(uint32_t bits) {
   return value;
 }
 
-static const uint32_t TF32_BITS = 0xffffe000;
+float pn_matrix_item(pn_dtype dtype, uint32_t bits) {
+  const uint32_t tf32_bits = 0xffffe000;
+  if (dtype == PN_F16) return (float)pn_decode_float(dtype, bits);
+  return as_float(dtype == PN_BF16 ? bits << 16 : bits & tf32_bits);
+}
 
-// An F32 is a pair whose first item is zero, in both matrices. Only its `kept` bits count.
-static void unpack_word(pn_dtype input, uint32_t word, uint32_t kept, float pair[2]) {
-  if (input == PN_F16) {
-    pair[0] = (float)pn_decode_float(PN_F16, word);
-    pair[1] = (float)pn_decode_float(PN_F16, word >> 16);
-  } else {
-    pair[0] = input == PN_BF16 ? as_float(word << 16) : 0;
-    pair[1] = as_float(word & (input == PN_BF16 ? 0xffff0000 : kept));
-  }
+// An F32 is a pair whose second item is zero, in both matrices.
+static void unpack_word(pn_dtype input, uint32_t word, float pair[2]) {
+  pair[0] = pn_matrix_item(input, word);
+  pair[1] = input == PN_F32 ? 0 : pn_matrix_item(input, word >> 16);
 }
 
 static uint32_t add_products(uint32_t addend, const float *row, const float *column) {
@@ -56,8 +55,7 @@ static void unpack(const pn_wave_state *wave, pn_dtype input, pn_reg item, int h
                    float rows[][DEEPEST]) {
   const pn_lane32 *words = pn_lanes(wave, item);
   for (int lane = 0; lane < wave->lanes; lane++) {
-    unpack_word(input, words[lane], TF32_BITS,
-                &rows[lane / QUAD][half * DEEPEST / 2 + lane % QUAD * 2]);
+    unpack_word(input, words[lane], &rows[lane / QUAD][half * DEEPEST / 2 + lane % QUAD * 2]);
   }
 }
 
@@ -81,12 +79,13 @@ static void multiply(const pn_wave_state *wave, const pn_instruction *mma) {
 static void unpack_lines(const pn_wave_state *wave, const pn_instruction *mma, int side,
                          float lines[ROWS][DEEPEST]) {
   const pn_instruction *group = &wave->code[mma->in[side]];
-  uint32_t kept = mma->value == PN_UNITS_CDNA ? UINT32_MAX : TF32_BITS;
+  bool is_exact = mma->value == PN_UNITS_CDNA && mma->variant == PN_F32;
   for (int i = 0; i < group->count; i++) {
     const pn_lane32 *words = pn_lanes(wave, group->in[i]);
     for (int lane = 0; lane < wave->lanes; lane++) {
       int depth = 2 * (lane / ROWS * group->count + i);
-      unpack_word(mma->variant, words[lane], kept, &lines[lane % ROWS][depth]);
+      unpack_word(mma->variant, words[lane], &lines[lane % ROWS][depth]);
+      if (is_exact) lines[lane % ROWS][depth] = as_float(words[lane]);
     }
   }
 }

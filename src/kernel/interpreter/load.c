@@ -57,7 +57,7 @@ static size_t row_bytes(const pn_kernel *kernel) {
   return (size_t)kernel->wave_size * sizeof(uint64_t);
 }
 
-static void house_registers(pn_interpreter *program, const pn_listing *listing) {
+static void house_registers(pn_interpreter *interpreter, const pn_listing *listing) {
   lifetime *lifetimes = find_lifetimes(listing);
   PN_LIST(size_t) vacant = {0};
   pn_reg cleared = 0;
@@ -66,74 +66,75 @@ static void house_registers(pn_interpreter *program, const pn_listing *listing) 
     // All of an instruction's results are written at once, while its operands are read.
     for (; cleared < x && listing->code.at[x].op != PN_I_PART; cleared++) {
       for (pn_reg dead = lifetimes[cleared].first_dying; dead; dead = lifetimes[dead].next_dying) {
-        PN_PUSH(listing->arena, &vacant, program->homes[dead]);
+        PN_PUSH(listing->arena, &vacant, interpreter->homes[dead]);
       }
     }
     if (!vacant.count) {
-      PN_PUSH(listing->arena, &vacant, program->frame_bytes);
-      program->frame_bytes += row_bytes(program->kernel);
+      PN_PUSH(listing->arena, &vacant, interpreter->frame_bytes);
+      interpreter->frame_bytes += row_bytes(interpreter->kernel);
     }
-    program->homes[x] = vacant.at[--vacant.count];
+    interpreter->homes[x] = vacant.at[--vacant.count];
     lifetimes[x].next_dying = lifetimes[lifetimes[x].last_use].first_dying;
     lifetimes[lifetimes[x].last_use].first_dying = x;
   }
 }
 
 // The first row stands in for missing operands.
-static void house_constants(pn_interpreter *program) {
-  const pn_kernel *kernel = program->kernel;
+static void house_constants(pn_interpreter *interpreter) {
+  const pn_kernel *kernel = interpreter->kernel;
   size_t rows = 1, row = row_bytes(kernel);
   for (int x = 0; x < kernel->count; x++) rows += kernel->code[x].op == PN_I_CONSTANT;
-  program->constants = pn_arena_alloc(&program->arena, rows, row);
-  program->homes[0] = 1;
+  interpreter->constants = pn_arena_alloc(&interpreter->arena, rows, row);
+  interpreter->homes[0] = 1;
   for (size_t x = 0, offset = row; x < (size_t)kernel->count; x++) {
     const pn_instruction *constant = &kernel->code[x];
     if (constant->op != PN_I_CONSTANT) continue;
     for (int lane = 0; lane < kernel->wave_size; lane++) {
-      pn_put_lane(program->constants + offset, constant->type, lane, (uint64_t)constant->value);
+      pn_put_lane(interpreter->constants + offset, constant->type, lane, (uint64_t)constant->value);
     }
-    program->homes[x] = offset + 1;
+    interpreter->homes[x] = offset + 1;
     offset += row;
   }
 }
 
 typedef struct {
-  pn_interpreter *program;
+  pn_interpreter *interpreter;
   pn_bytes encoded;
 } load_request;
 
 static void load(pn_arena *arena, void *context) {
   const load_request *request = context;
-  pn_interpreter *program = request->program;
-  const pn_kernel *kernel = program->kernel = decode(arena, request->encoded);
+  pn_interpreter *interpreter = request->interpreter;
+  const pn_kernel *kernel = interpreter->kernel = decode(arena, request->encoded);
   pn_listing listing = pn_listing_of(arena, kernel);
-  program->nesting = listing.nesting.at;
-  program->homes = PN_NEW_ARRAY(arena, size_t, kernel->count);
-  house_constants(program);
-  house_registers(program, &listing);
+  interpreter->nesting = listing.nesting.at;
+  interpreter->homes = PN_NEW_ARRAY(arena, size_t, kernel->count);
+  house_constants(interpreter);
+  house_registers(interpreter, &listing);
   for (pn_reg x = 0; x < (pn_reg)kernel->count; x++) {
-    if (program->start == x && pn_instruction_has(&kernel->code[x], PN_I_STATIC)) program->start++;
-    program->depth = (int)pn_max(program->depth, program->nesting[x].depth);
-    program->has_barriers |= kernel->code[x].op == PN_I_BARRIER;
-    program->has_copies |=
+    if (interpreter->start == x && pn_instruction_has(&kernel->code[x], PN_I_STATIC))
+      interpreter->start++;
+    interpreter->depth = (int)pn_max(interpreter->depth, interpreter->nesting[x].depth);
+    interpreter->has_barriers |= kernel->code[x].op == PN_I_BARRIER;
+    interpreter->has_copies |=
         kernel->code[x].op >= PN_I_COPY_ASYNC && kernel->code[x].op <= PN_I_WAIT_COPIES;
   }
 }
 
 pn_status pn_interpreter_create(pn_bytes encoded, pn_interpreter **out) {
-  pn_interpreter *program = pn_calloc(1, sizeof *program);
-  if (!program) return pn_out_of_memory();
-  pn_status status = pn_arena_try(&program->arena, load, &(load_request){program, encoded});
-  if (status) pn_interpreter_destroy(program);
-  *out = status ? NULL : program;
+  pn_interpreter *interpreter = pn_calloc(1, sizeof *interpreter);
+  if (!interpreter) return pn_out_of_memory();
+  pn_status status = pn_arena_try(&interpreter->arena, load, &(load_request){interpreter, encoded});
+  if (status) pn_interpreter_destroy(interpreter);
+  *out = status ? NULL : interpreter;
   return status;
 }
 
-void pn_interpreter_destroy(pn_interpreter *kernel) {
-  if (kernel) pn_arena_release(&kernel->arena);
-  pn_free(kernel);
+void pn_interpreter_destroy(pn_interpreter *interpreter) {
+  if (interpreter) pn_arena_release(&interpreter->arena);
+  pn_free(interpreter);
 }
 
-int pn_interpreter_parameter_count(const pn_interpreter *kernel) {
-  return kernel->kernel->parameter_count;
+int pn_interpreter_parameter_count(const pn_interpreter *interpreter) {
+  return interpreter->kernel->parameter_count;
 }

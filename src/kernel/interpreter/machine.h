@@ -23,8 +23,8 @@ struct pn_interpreter {
   size_t *homes;
   char *constants;
   size_t frame_bytes;
-  pn_reg start;
-  int depth; // Of the deepest scope.
+  pn_reg start; // The first instruction that is not static.
+  int depth;    // Of the deepest scope.
   bool has_barriers, has_copies;
 };
 
@@ -36,7 +36,7 @@ typedef struct {
 } pn_pending_copy;
 
 typedef struct {
-  const pn_interpreter *program;
+  const pn_interpreter *interpreter;
   const uint64_t *words;
   const int64_t *extents;
   int64_t index;
@@ -57,7 +57,7 @@ typedef struct {
   char *bases[2]; // The frame and the constants.
   char *private_memory;
   pn_parked_lanes *parked; // By depth.
-  uint64_t mask, everyone;
+  uint64_t mask, everyone; // The lanes that are running, and those that exist.
   int first_thread, lanes;
   pn_reg at;
 } pn_wave_state;
@@ -92,6 +92,9 @@ static inline uint64_t pn_mask_of(const pn_wave_state *wave, const pn_lane32 *ho
 static inline uint64_t pn_lanes_where(const pn_wave_state *wave, pn_reg condition) {
   return condition ? pn_mask_of(wave, pn_lanes(wave, condition)) : wave->mask;
 }
+
+// An operand as matrix units read it: a half in the low bits, or an F32 cut down to TF32.
+float pn_matrix_item(pn_dtype dtype, uint32_t bits);
 
 #define PN_EACH_LANE(lane, mask)                           \
   for (uint64_t left_ = (mask); left_; left_ &= left_ - 1) \

@@ -29,7 +29,7 @@ typedef struct {
 
 static region region_of(const pn_wave_state *wave, const pn_instruction *array) {
   const pn_block_state *block = wave->block;
-  const pn_kernel *kernel = block->program->kernel;
+  const pn_kernel *kernel = block->interpreter->kernel;
   if (array->op != PN_I_BUFFER) {
     bool own = array->op == PN_I_PRIVATE;
     const char *all = own                        ? wave->private_memory
@@ -229,7 +229,7 @@ pn_status pn_run_copy(const pn_wave_state *wave) {
 
 void pn_run_wait(const pn_wave_state *wave) {
   const pn_block_state *block = wave->block;
-  for (int offset = 0; offset < block->program->kernel->shared_bytes; offset += PN_COPY_BYTES) {
+  for (int offset = 0; offset < block->interpreter->kernel->shared_bytes; offset += PN_COPY_BYTES) {
     pn_pending_copy *pending = &block->copies[offset / PN_COPY_BYTES];
     int lane = pending->thread - wave->first_thread;
     if (!pending->group || lane < 0 || lane >= wave->lanes || !(wave->mask >> lane & 1)) continue;

@@ -5,13 +5,6 @@
 
 enum { ROWS = 16, QUAD = 4, CHUNK = 8 };
 
-static float decode(pn_dtype dtype, uint32_t bits) {
-  if (dtype == PN_F16) return (float)pn_decode_float(dtype, bits);
-  float value;
-  memcpy(&value, &(uint32_t){dtype == PN_BF16 ? bits << 16 : bits & 0xffffe000}, sizeof value);
-  return value;
-}
-
 static pn_status find_squares(const pn_wave_state *wave, pn_reg address, int64_t lines,
                               const char **out) {
   const pn_instruction *product = &wave->code[wave->at], *array = pn_array_of(wave->code, address);
@@ -35,7 +28,7 @@ static void read_line(const pn_instruction *product, const char *matrix, int64_t
            matrix +
                pn_square_offset(product, line, i * bytes ^ line % PN_SQUARE_LINES * PN_COPY_BYTES),
            (size_t)bytes);
-    out[i] = decode(product->variant, bits);
+    out[i] = pn_matrix_item(product->variant, bits);
   }
 }
 
@@ -73,7 +66,7 @@ static pn_status mix_lines(const pn_wave_state *wave, rows sums) {
     for (int row = 0; row < ROWS; row++) {
       uint64_t pair =
           pn_lane(wave, a[k / CHUNK % 2 * 2 + row / CHUNK], row % CHUNK * QUAD + k % CHUNK / 2);
-      float weight = decode(product->variant, (uint16_t)(pair >> k % 2 * 16));
+      float weight = pn_matrix_item(product->variant, (uint16_t)(pair >> k % 2 * 16));
       for (int column = 0; column < product->value; column++)
         sums[row][column] += weight * line[column];
     }
@@ -83,7 +76,7 @@ static pn_status mix_lines(const pn_wave_state *wave, rows sums) {
 
 pn_status pn_run_team_mma(const pn_wave_state *wave) {
   const pn_instruction *product = &wave->code[wave->at];
-  if (wave->block->program->kernel->block_threads % (PN_TEAM_ROWS / ROWS * wave->lanes)) {
+  if (wave->block->interpreter->kernel->block_threads % (PN_TEAM_ROWS / ROWS * wave->lanes)) {
     return pn_wave_fault(wave, 0, "the block is not made of whole teams");
   }
   rows sums = {0};

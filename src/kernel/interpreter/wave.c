@@ -126,7 +126,7 @@ static pn_reg break_out(pn_wave_state *wave, const pn_nesting *nesting) {
 }
 
 static pn_status run_control(pn_wave_state *wave, int op) {
-  const pn_nesting *nesting = wave->block->program->nesting;
+  const pn_nesting *nesting = wave->block->interpreter->nesting;
   pn_reg owner = nesting[wave->at].owner;
   if (wave->code[owner].op == PN_I_FOR) PN_TRY(step_counter(wave, owner));
   pn_reg scope = op == PN_I_END        ? close_scope(wave, nesting)
@@ -168,7 +168,7 @@ static pn_status run_other(pn_wave_state *wave, const pn_instruction *instructio
 }
 
 pn_status pn_run_wave(pn_wave_state *wave) {
-  pn_reg end = (pn_reg)wave->block->program->kernel->count;
+  pn_reg end = (pn_reg)wave->block->interpreter->kernel->count;
   for (; wave->at < end; wave->at++) {
     const pn_instruction *instruction = &wave->code[wave->at];
     PN_TRY(pn_instruction_has(instruction, PN_I_ARITHMETIC) ? run_arithmetic(wave, instruction)

@@ -69,8 +69,7 @@ static pn_reg divide_by_constant(pn_kernel_builder *k, pn_reg x, float divisor) 
   if (fabsf(high) > fabs(reciprocal)) high = nextafterf(high, 0);
   float low = (float)(reciprocal - high);
   if (!divides_in_two_parts(divisor, high, low)) return 0;
-  pn_variable quotient = pn_k_variable(k, PN_F32);
-  pn_k_set(k, quotient, FMA(x, high, MUL(x, low)));
+  pn_variable quotient = pn_k_variable_from(k, FMA(x, high, MUL(x, low)));
   // Twice the bits, less one, leaves out the sign and puts zero last.
   uint32_t tiny = (uint32_t)pn_max(1, 2 - ilogbf(low)) << FLT_MANT_DIG;
   pn_k_if(k, LT(ADD(MUL(pn_as_unsigned(k, x), 2), -1), (int64_t)tiny));

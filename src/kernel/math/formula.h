@@ -101,8 +101,8 @@ pn_reg pn_at_least(pn_kernel_builder *k, pn_reg x, double limit);
 pn_reg pn_quick_reciprocal(pn_kernel_builder *k, pn_reg x);
 
 pn_reg pn_polynomial_at(pn_kernel_builder *k, const pn_polynomial *polynomial, pn_reg x);
-pn_reg pn_odd_series_at(pn_kernel_builder *k, const pn_polynomial *polynomial,
-                        pn_reg x); // x + x^3 P(x^2)
+// x + x^3 P(x^2)
+pn_reg pn_odd_series_at(pn_kernel_builder *k, const pn_polynomial *polynomial, pn_reg x);
 
 // An integer in two forms, neither of which needs a conversion instruction.
 typedef struct {

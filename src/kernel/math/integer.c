@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "kernel/math/formula.h"
 
-pn_reg pn_sign_extend(pn_kernel_builder *k, pn_reg x, int bits) {
+static pn_reg sign_extend(pn_kernel_builder *k, pn_reg x, int bits) {
   int unused = pn_format_of(k, x)->bits - bits;
   x = pn_as_signed(k, x);
   return unused ? SHR(SHL(x, unused), unused) : x;
@@ -18,7 +18,7 @@ pn_reg pn_wrap(pn_kernel_builder *k, pn_reg x, pn_dtype dtype) {
   if (pn_format_of(k, x)->bits != pn_max(bits, 32)) {
     x = pn_k_convert(k, x, bits == 64 ? PN_S64 : PN_S32);
   }
-  return pn_is_signed(dtype) ? pn_sign_extend(k, x, bits) : pn_zero_extend(k, x, bits);
+  return pn_is_signed(dtype) ? sign_extend(k, x, bits) : pn_zero_extend(k, x, bits);
 }
 
 // Dividing by 1 instead gives the right answer when the quotient overflows.
@@ -39,12 +39,9 @@ pn_reg pn_integer_remainder(pn_kernel_builder *k, pn_reg x, pn_reg y) {
 }
 
 static pn_reg power_by_squaring(pn_kernel_builder *k, pn_reg x, pn_reg exponent) {
-  pn_variable product = pn_k_variable(k, pn_k_type(k, x));
-  pn_variable square = pn_k_variable(k, pn_k_type(k, x));
-  pn_variable digits = pn_k_variable(k, pn_k_type(k, exponent));
-  pn_k_set(k, product, LIKE(x, 1));
-  pn_k_set(k, square, x);
-  pn_k_set(k, digits, exponent);
+  pn_variable product = pn_k_variable_from(k, LIKE(x, 1));
+  pn_variable square = pn_k_variable_from(k, x);
+  pn_variable digits = pn_k_variable_from(k, exponent);
   pn_k_loop(k);
   pn_reg left = pn_k_get(k, digits), factor = pn_k_get(k, square);
   pn_k_break_if(k, EQ(left, 0));
@@ -79,5 +76,5 @@ pn_reg pn_shift_right_logical(pn_kernel_builder *k, pn_reg x, pn_reg count, int 
 }
 
 pn_reg pn_shift_right_arithmetic(pn_kernel_builder *k, pn_reg x, pn_reg count, int bits) {
-  return SHR(pn_sign_extend(k, x, bits), limited_count(k, count, bits));
+  return SHR(sign_extend(k, x, bits), limited_count(k, count, bits));
 }

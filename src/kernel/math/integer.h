@@ -6,7 +6,6 @@
 
 #include "kernel/kernel.h"
 
-pn_reg pn_sign_extend(pn_kernel_builder *k, pn_reg x, int bits); // Signed.
 pn_reg pn_zero_extend(pn_kernel_builder *k, pn_reg x, int bits); // Unsigned.
 
 // The low bits of any integer register, as an element of the integer type `dtype`.

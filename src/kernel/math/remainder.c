@@ -21,8 +21,7 @@ static pn_reg shorten(pn_kernel_builder *k, pn_reg x, pn_reg y) {
   const pn_dtype_info *format = pn_format_of(k, x);
   pn_reg limit = MUL(y, ldexp(1, format->mantissa_bits));
   uint64_t mantissa_mask = pn_bit(format->mantissa_bits) - 1;
-  pn_variable left = pn_k_variable(k, pn_k_type(k, x));
-  pn_k_set(k, left, x);
+  pn_variable left = pn_k_variable_from(k, x);
   pn_k_loop(k);
   pn_reg rest = pn_k_get(k, left);
   pn_k_break_if(k, NOT(AND(GE(rest, limit), AND(LT(rest, INFINITY), GT(y, 0)))));

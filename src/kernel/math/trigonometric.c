@@ -79,10 +79,8 @@ static reduced_angle reduce(pn_kernel_builder *k, pn_reg x) {
   pn_reg near = x;
   for (int i = 0; i < 3; i++) near = FMA(turns.value, -half_pi[pn_is_f64(k, x)][i], near);
 
-  pn_variable quadrant = pn_k_variable(k, pn_k_type(k, turns.bits));
-  pn_variable rest = pn_k_variable(k, pn_k_type(k, x));
-  pn_k_set(k, quadrant, turns.bits);
-  pn_k_set(k, rest, near);
+  pn_variable quadrant = pn_k_variable_from(k, turns.bits);
+  pn_variable rest = pn_k_variable_from(k, near);
   pn_k_if(k, GT(ABS(x), pn_is_f64(k, x) ? 0x1p30 : 0x1p16));
   reduced_angle far = reduce_huge(k, x);
   pn_k_set(k, quadrant, far.quadrant);

@@ -1,5 +1,5 @@
-// What the files of the CPU's C printer share: c.c prints scalars, steps.c the loops in lanes,
-// vectors.c their arithmetic and accesses.c their loads and stores.
+// What the files of the CPU's C printer share: printer.c prints scalars, steps.c the loops in
+// lanes, vectors.c their arithmetic and accesses.c their loads and stores.
 //
 // Register N is rN as a scalar, which is its first lane if it is linear. As a vector it is vN if it
 // is uniform, and otherwise vN_0, vN_1 and so on, one for each copy in a step.
@@ -21,7 +21,7 @@ static inline const pn_lane_facts *pn_facts_of(const pn_cpu_printer *p, pn_reg x
   return &p->lanes.facts[x];
 }
 
-// c.c
+// printer.c
 
 void pn_print_cpu_instruction(pn_cpu_printer *p); // In whichever form it needs.
 const char *pn_scalar_statement(const pn_printer *printer);

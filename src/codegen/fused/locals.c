@@ -1,10 +1,10 @@
 // How the values of a fusion get from the task that writes them to those that read them: through
 // registers, shared memory or global memory, with the barriers that the last two need.
 #include "base/numbers.h"
-#include "codegen/fused.h"
+#include "codegen/fused/state.h"
 #include "kernel/math/narrow.h"
 
-enum { WIDEST_STORE = 16 };
+enum { VECTOR_BYTES = 16 };
 
 struct pn_pending_store {
   pn_place place;
@@ -35,7 +35,8 @@ static int64_t slots_per_group(const pn_fusion_state *state, const pn_local *loc
 static int64_t shared_pitch(const pn_local *local) {
   return local->size == 1
              ? 1
-             : pn_round_up(local->size, pn_max(1, 16 / pn_dtype_bytes(local->tensor->dtype)));
+             : pn_round_up(local->size,
+                           pn_max(1, VECTOR_BYTES / pn_dtype_bytes(local->tensor->dtype)));
 }
 
 static local_state *state_of(pn_emitter *emitter, pn_tensor *tensor) {
@@ -60,7 +61,7 @@ static local_state *state_of(pn_emitter *emitter, pn_tensor *tensor) {
 // A private array keeps its lanes' items apart, and so takes only one size of them.
 int pn_cpu_vector_width(const pn_emitter *emitter, pn_dtype dtype, const pn_index *index) {
   const pn_part *part = emitter->fusion ? emitter->fusion->part : NULL;
-  int width = WIDEST_STORE / pn_dtype_bytes(dtype);
+  int width = VECTOR_BYTES / pn_dtype_bytes(dtype);
   if (!part || (part->schedule.slices_minor && part->work.shared_bytes)) return 1;
   bool aligned = pn_index_step(index) && pn_index_step(index) % width == 0;
   return aligned && (width == 4 || width == 8) ? width : 1;
@@ -241,7 +242,7 @@ static void accumulate(pn_emitter *emitter, pn_place place, int count, const pn_
   pn_kernel_builder *k = emitter->k;
   pn_dtype dtype = elements->dtype;
   pn_address to = pn_element_address(emitter, place.array, dtype, place.index);
-  pn_reg items[WIDEST_STORE];
+  pn_reg items[VECTOR_BYTES];
   for (int i = 0; i < count; i++) items[i] = elements[i].re;
   if (pn_is_half(dtype) && count == 1) {
     pn_reg even = pn_is_first(emitter, pn_index_mod(emitter->space, place.index, 2));
@@ -267,7 +268,7 @@ static void store_vector(pn_emitter *emitter, const pn_map *waiting,
   pn_dtype dtype = store->x.dtype;
   for (int width = pn_vector_width(emitter, dtype, place.index);; width /= 2) {
     int64_t lane = pn_floor_mod(pn_index_offset(place.index), width);
-    struct pn_pending_store *members[WIDEST_STORE] = {store};
+    struct pn_pending_store *members[VECTOR_BYTES] = {store};
     int found = 0;
     for (; found < width; found++) {
       store_key key = key_of(emitter, place, found - lane);
@@ -275,7 +276,7 @@ static void store_vector(pn_emitter *emitter, const pn_map *waiting,
       if (!members[found] || !members[found]->x.re || members[found]->adds != store->adds) break;
     }
     if (found < width) continue;
-    pn_element elements[WIDEST_STORE] = {0};
+    pn_element elements[VECTOR_BYTES] = {0};
     for (int i = 0; i < width; i++) {
       elements[i] = members[i]->x;
       members[i]->x.re = 0;
@@ -284,8 +285,7 @@ static void store_vector(pn_emitter *emitter, const pn_map *waiting,
     if (store->adds) {
       accumulate(emitter, place, width, elements);
     } else {
-      pn_address to = pn_element_address(emitter, place.array, dtype, place.index);
-      pn_element_store(emitter->k, to, width, elements, place.guard);
+      pn_store_array(emitter, place.array, place.index, width, elements, place.guard);
     }
     return;
   }

@@ -1,5 +1,5 @@
-// What the files that emit a fusion share: fused.c walks its sweeps, locals.c moves values between
-// tasks, values.c computes them, and folds.c and updates.c emit those two kinds of task.
+// What the files that emit a fusion share: emit.c walks its sweeps, locals.c moves values between
+// tasks, and folds.c and updates.c emit those two kinds of task.
 #pragma once
 
 #include "codegen/emitter.h"
@@ -14,6 +14,7 @@ typedef struct {
 
 typedef PN_LIST(pn_point) pn_points;
 
+// A fusion, while its part of a kernel is being built.
 struct pn_fusion_state {
   const pn_part *part;
   const pn_fusion *fusion;
@@ -24,29 +25,15 @@ struct pn_fusion_state {
   pn_reg leader; // Among the threads that all compute the same points, the one that acts.
   const pn_point *point;
 
-  pn_map locals, held;
-  PN_LIST(struct pn_pending_store) stores;
-  int barriers;   // Emitted so far.
-  bool unordered; // Shared memory has been touched since the last.
+  pn_map locals, held;                     // By tensor; by tensor and place.
+  PN_LIST(struct pn_pending_store) stores; // Until the next pn_flush_writes.
+  int barriers;                            // Emitted so far.
+  bool unordered;                          // Shared memory has been touched since the last.
 };
 
 // Puts the current point's values for the fusion's variables.
 const pn_index *pn_at_point(pn_emitter *emitter, const pn_index *index);
 pn_position pn_domain_position(pn_emitter *emitter, const pn_placed_task *placed);
-pn_reg pn_is_first(pn_emitter *emitter, const pn_index *index); // Whether it is 0.
-
-// values.c
-
-pn_element pn_emit_definition(pn_emitter *emitter, const pn_scope *scope, const pn_value *value,
-                              pn_position position);
-
-// Folds the reduction's inputs at one position into `accumulators`.
-void pn_emit_fold(pn_emitter *emitter, const pn_scope *scope, const pn_node *reduce,
-                  pn_position position, pn_element *accumulators);
-
-// The position in operand 0 of a windowed op. With `inside`, also whether no start had to be moved.
-pn_position pn_emit_window(pn_emitter *emitter, const pn_scope *scope, const pn_node *node,
-                           pn_position windowed, pn_reg *inside);
 
 // locals.c
 

@@ -1,11 +1,10 @@
 // Emits fusions: the loop over a block's slices and, inside it, each sweep's loops in turn.
-#include "codegen/fused.h"
-
 #include <assert.h>
 #include <math.h>
 
 #include "base/numbers.h"
 #include "codegen/commands.h"
+#include "codegen/fused/state.h"
 
 // One of a thread's places along an axis.
 typedef struct {
@@ -38,10 +37,6 @@ pn_position pn_domain_position(pn_emitter *emitter, const pn_placed_task *placed
   const pn_index **position = PN_NEW_ARRAY(emitter->arena, const pn_index *, rank);
   for (int d = 0; d < rank; d++) position[d] = pn_at_point(emitter, placed->position[d]);
   return position;
-}
-
-pn_reg pn_is_first(pn_emitter *emitter, const pn_index *index) {
-  return pn_emit_bound(emitter, (pn_bound){index, 1});
 }
 
 // A kernel for any size takes each count to be one too many, so that no guard is proved away.
@@ -79,9 +74,8 @@ static const pn_index *open_loop(pn_emitter *emitter, const pn_axis *axis, const
     pn_dtype type = pn_index_type(axis->batches);
     pn_reg end = emitter->any_size ? pn_immediate(emitter, type, axis->batches)
                                    : pn_k_int(k, type, axis->batches);
-    pn_reg trip = pn_k_for(k, pn_k_int(k, type, 0), end, pn_k_int(k, type, 1), 0);
-    number = pn_index_scale_add(emitter->space, counter(emitter, trip, axis->batches), axis->parts,
-                                part);
+    const pn_index *trip = counter(emitter, pn_k_count_to(k, end), axis->batches);
+    number = pn_index_scale_add(emitter->space, trip, axis->parts, part);
   }
   if (!emitter->fusion->part->schedule.backwards || axis->parts == 1) return number;
   return pn_index_affine(emitter->space, number, -1, axis->parts * axis->batches - 1);
@@ -185,14 +179,9 @@ static void write_output(pn_emitter *emitter, const pn_placed_task *placed, pn_e
 
 static void emit_map(pn_emitter *emitter, const pn_placed_task *placed) {
   const pn_task *task = placed->task;
-  if (task->source) {
-    write_output(emitter, placed, read_access(emitter, &placed->accesses.at[1]));
-    return;
-  }
-  pn_position position = pn_domain_position(emitter, placed);
   write_output(emitter, placed,
-               (task->defines_value ? pn_emit_definition : pn_emit_value)(emitter, task->scope,
-                                                                          task->value, position));
+               task->source ? read_access(emitter, &placed->accesses.at[1])
+                            : pn_emit_mapped(emitter, task, pn_domain_position(emitter, placed)));
 }
 
 // Asks for a batch's inputs before any is used, since the assembler moves no load past a branch.
@@ -286,6 +275,7 @@ static void emit_sweep(walker *w) {
   close_axis(emitter, &w->outer);
 }
 
+// Opens or closes a loop or branch of the program.
 static void emit_bracket(walker *w, const pn_placed_task *placed) {
   pn_emitter *emitter = w->emitter;
   pn_kernel_builder *k = emitter->k;
@@ -297,8 +287,7 @@ static void emit_bracket(walker *w, const pn_placed_task *placed) {
   pn_order_everything(emitter);
   switch (task->kind) {
   case PN_TASK_BEGIN_REPEAT: {
-    pn_reg end = pn_k_int(k, PN_S32, task->node->attributes.repeat.trips);
-    pn_reg trip = pn_k_for(k, pn_k_int(k, PN_S32, 0), end, pn_k_int(k, PN_S32, 1), 0);
+    pn_reg trip = pn_k_count_to(k, pn_k_int(k, PN_S32, task->node->attributes.repeat.trips));
     write_output(emitter, placed, (pn_element){PN_S32, trip, 0});
     break;
   }
@@ -340,6 +329,17 @@ static void emit_slices(walker *w) {
   close_axis(emitter, &w->slices);
 }
 
+// Such folds begin before the first slice, and finish after the last.
+static void visit_folds_over_slices(walker *w, void (*visit)(walker *w, bool within_slice)) {
+  const pn_fusion *fusion = w->state->fusion;
+  if (!fusion->folds_slices) return;
+  set_slices(w, no_axis(w->emitter));
+  PN_EACH (sweep, fusion->sweeps) {
+    enter_sweep(w, sweep);
+    visit(w, false);
+  }
+}
+
 static void emit_part(pn_emitter *emitter, const pn_part *part, pn_reg block_number) {
   pn_index_space *space = emitter->space;
   const pn_schedule *schedule = &part->schedule;
@@ -354,19 +354,9 @@ static void emit_part(pn_emitter *emitter, const pn_part *part, pn_reg block_num
   emitter->fusion = &state;
   walker w = {.emitter = emitter, .state = &state};
 
-  set_slices(&w, no_axis(emitter));
-  PN_EACH (sweep, part->fusion->sweeps) {
-    if (!part->fusion->folds_slices) break;
-    enter_sweep(&w, sweep);
-    begin_folds(&w, false);
-  }
+  visit_folds_over_slices(&w, begin_folds);
   emit_slices(&w);
-  set_slices(&w, no_axis(emitter));
-  PN_EACH (sweep, part->fusion->sweeps) {
-    if (!part->fusion->folds_slices) break;
-    enter_sweep(&w, sweep);
-    finish_folds(&w, false);
-  }
+  visit_folds_over_slices(&w, finish_folds);
   emitter->fusion = NULL;
 }
 
@@ -377,11 +367,13 @@ static void declare(void *emitter, pn_tensor *tensor, bool written) {
 // The assembler takes all the registers that it may, which would cost the occupancy that the model
 // has counted on.
 static void limit_registers(pn_emitter *emitter, const pn_step *step, int64_t blocks) {
+  enum { FEWEST = 64, FEWEST_WITH_CONTROL_FLOW = 128 };
+  const double headroom = 1.25; // Over the model's estimate.
   const pn_target *target = emitter->target;
-  double registers = 64;
+  double registers = FEWEST;
   PN_EACH (part, step->parts) {
-    registers = fmax(registers, (*part)->fusion->has_control_flow ? 128 : 0);
-    registers = fmax(registers, 1.25 * (*part)->work.registers);
+    registers = fmax(registers, (*part)->fusion->has_control_flow ? FEWEST_WITH_CONTROL_FLOW : 0);
+    registers = fmax(registers, headroom * (*part)->work.registers);
   }
   int64_t fitting =
       (int64_t)(target->processor_registers / (registers * step->parts.at[0]->schedule.threads));

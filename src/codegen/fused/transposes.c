@@ -1,7 +1,7 @@
 // Transposes through a tile in shared memory. Threads compute it going down its columns, which are
 // adjacent in the inputs, and store it going along its rows.
 #include "base/numbers.h"
-#include "codegen/fused.h"
+#include "codegen/fused/state.h"
 
 typedef struct {
   pn_emitter *emitter;
@@ -63,12 +63,9 @@ void pn_emit_transpose(pn_emitter *emitter, const pn_part *part, pn_reg block_nu
       pn_element x;
       if (storing) {
         pn_element_load(k, slot, dtype, 1, &x);
-        pn_element_store(
-            k, pn_element_address(emitter, pn_tensor_array(emitter, output), dtype, place), 1, &x,
-            0);
+        pn_store_tensor(emitter, output, place, 1, &x, 0);
       } else {
-        x = (task->defines_value ? pn_emit_definition : pn_emit_value)(
-            emitter, task->scope, task->value, pn_delinearize(space, place, dims));
+        x = pn_emit_mapped(emitter, task, pn_delinearize(space, place, dims));
         pn_element_store(k, slot, 1, &x, 0);
       }
     }

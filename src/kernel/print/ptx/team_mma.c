@@ -1,10 +1,9 @@
-#include "kernel/print/team_mma.h"
+#include "kernel/print/ptx/team_mma.h"
 
 enum { DEPTH_BYTES = 32, ADDRESS_UNIT = 16 }; // Of one instruction, and of a descriptor's fields.
 
 static bool ends_stretch(const pn_instruction *instruction) {
-  return pn_instruction_has(instruction, PN_I_EFFECT | PN_I_OPENS) || instruction->op == PN_I_END ||
-         instruction->op == PN_I_BREAK_IF;
+  return pn_instruction_has(instruction, PN_I_EFFECT) || pn_is_control(instruction);
 }
 
 static bool is_result(const pn_instruction *code, pn_reg product, pn_reg x) {
@@ -36,8 +35,8 @@ pn_team_products pn_begin_team_products(pn_arena *arena, const pn_kernel *kernel
       uses = PN_NEW_ARRAY(arena, int, kernel->count);
       touched = PN_NEW_ARRAY(arena, pn_reg, kernel->count);
       products.variables = PN_NEW_ARRAY(arena, pn_reg, kernel->count);
-      for (int i = 0; i < kernel->count * PN_MOST_OPERANDS; i++) {
-        uses[kernel->code[i / PN_MOST_OPERANDS].in[i % PN_MOST_OPERANDS]]++;
+      for (int x = 1; x < kernel->count; x++) {
+        for (int i = 0; i < PN_MOST_OPERANDS; i++) uses[kernel->code[x].in[i]]++;
       }
     }
     find_variables(kernel, product, uses, touched, products.variables);

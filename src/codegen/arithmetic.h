@@ -43,15 +43,3 @@ static inline pn_reg modulo(pn_kernel_builder *k, pn_reg x, int64_t divisor) {
   if (divisor & (divisor - 1)) return pn_k_binary_int(k, PN_K_REM, x, divisor);
   return both_int(k, x, divisor - 1);
 }
-
-static inline pn_variable variable_from(pn_kernel_builder *k, pn_reg initial) {
-  pn_variable variable = pn_k_variable(k, pn_k_type(k, initial));
-  pn_k_set(k, variable, initial);
-  return variable;
-}
-
-// Opens a loop over 0..count-1.
-static inline pn_reg count_up_to(pn_kernel_builder *k, pn_reg count) {
-  pn_dtype type = pn_k_type(k, count);
-  return pn_k_for(k, pn_k_int(k, type, 0), count, pn_k_int(k, type, 1), 0);
-}

@@ -1,18 +1,19 @@
 // The PTX printer. Register n is %pn, %rn or %dn by its width, and %q, %h, %x and %y are scratch.
 //
 // Float arithmetic states its rounding, which forbids the assembler to contract it.
+#include "kernel/print/printer.h"
+
 #include <inttypes.h>
 
-#include "kernel/print/head_start.h"
-#include "kernel/print/printer.h"
-#include "kernel/print/team_mma.h"
+#include "kernel/print/ptx/head_start.h"
+#include "kernel/print/ptx/team_mma.h"
 
 enum { AMPERE = 80, HOPPER = 90 };
 
 typedef struct {
   pn_printer printer;
   int capability;
-  bool *used;
+  bool *used; // By register. An atomic whose result is not can be a reduction.
   pn_team_products team_products;
 } ptx_printer;
 
@@ -43,6 +44,7 @@ static bool takes_only_registers(const pn_instruction *instruction) {
          (instruction->op == PN_I_ACCUMULATE && instruction->type == PN_U32);
 }
 
+// Puts the constants among an instruction's operands in their registers.
 static void load_constants(const pn_printer *printer, const pn_instruction *user) {
   for (int i = 0; i < PN_MOST_OPERANDS; i++) {
     if (!user->in[i]) continue;

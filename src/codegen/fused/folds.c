@@ -2,7 +2,7 @@
 // and through shared memory between waves. The order is fixed, so results repeat exactly.
 #include "base/numbers.h"
 #include "codegen/elementwise.h"
-#include "codegen/fused.h"
+#include "codegen/fused/state.h"
 
 struct pn_fold {
   const pn_placed_task *placed;
@@ -176,14 +176,13 @@ static void combine_waves(pn_emitter *emitter, const pn_fold *fold, pn_element *
       pn_index_scale_add(space, pn_index_mod(space, lane, helpers), axis->spacing, low));
 
   pn_kernel_array *boards = PN_NEW_ARRAY(emitter->arena, pn_kernel_array, fold->width);
-  pn_reg posting = pn_both(emitter, 0, pn_is_first(emitter, lane));
+  pn_reg posting = pn_is_first(emitter, lane);
   for (int i = 0; i < fold->width; i++) {
     pn_dtype dtype = totals[i].dtype;
     boards[i] = pn_shared_array(emitter, (int64_t)fold->slots * posts * pn_dtype_bytes(dtype));
     for (int slot = 0; slot < fold->slots; slot++) {
       const pn_index *at = pn_index_affine(space, own, 1, (int64_t)slot * posts);
-      pn_element_store(emitter->k, pn_element_address(emitter, boards[i], dtype, at), 1,
-                       &totals[slot * fold->width + i], posting);
+      pn_store_array(emitter, boards[i], at, 1, &totals[slot * fold->width + i], posting);
     }
   }
   pn_k_barrier(emitter->k);

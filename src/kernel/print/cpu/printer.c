@@ -1,9 +1,8 @@
-// The C printer, for a CPU. It puts independent loops into vectors itself (cpu/lanes.h), which is
+// The C printer, for a CPU. It puts independent loops into vectors itself (lanes.h), which is
 // both surer and quicker than leaving that to the C compiler.
-#include <inttypes.h>
+#include "kernel/print/cpu/printer.h"
 
 #include "kernel/print/c_statements.h"
-#include "kernel/print/cpu/printer.h"
 
 static const char *const patterns[PN_OPCODE_COUNT] = {
     [PN_K_FAST_EXP2] = "$D flush(__builtin_exp2($0));",

@@ -1,12 +1,12 @@
 // Dynamic updates and scatters, in place.
 #include "base/numbers.h"
 #include "codegen/elementwise.h"
-#include "codegen/fused.h"
-#include "kernel/math/narrow.h"
+#include "codegen/fused/state.h"
 
 // The atomic that does all that a combiner does, if there is one.
-static bool find_atomic(const pn_target *target, pn_op op, pn_dtype dtype, pn_atomic_op *atomic) {
-  bool adds_halves = op == PN_OP_ADD && pn_is_half(dtype) && target->compute_capability >= 90;
+static bool find_atomic(const pn_kernel_builder *k, pn_op op, pn_dtype dtype,
+                        pn_atomic_op *atomic) {
+  bool adds_halves = op == PN_OP_ADD && pn_is_half(dtype) && pn_k_accumulates_halves(k);
   if (pn_dtypes[pn_real_dtype(dtype)].bits < 32 && !adds_halves) return false;
   switch (op) {
   case PN_OP_ADD: *atomic = PN_ATOMIC_ADD; return true;
@@ -34,10 +34,9 @@ static void swap_until_done(pn_emitter *emitter, const pn_graph *combiner, pn_pl
       pn_emit_index(emitter, pn_index_affine(emitter->space, lane, 8 * (int64_t)bytes, 0));
   pn_reg mask = pn_k_binary(k, PN_K_SHL, pn_k_bits(k, type, UINT64_MAX >> (64 - 8 * bytes)), shift);
 
-  pn_variable seen = pn_k_variable(k, type);
   pn_reg expected;
   pn_k_load(k, word, type, 1, &expected);
-  pn_k_set(k, seen, expected);
+  pn_variable seen = pn_k_variable_from(k, expected);
   pn_k_loop(k);
   expected = pn_k_get(k, seen);
   pn_reg old_bits = pn_k_binary(k, PN_K_SHR, pn_k_binary(k, PN_K_AND, expected, mask), shift);
@@ -57,7 +56,7 @@ static void update_atomically(pn_emitter *emitter, const pn_graph *combiner, pn_
                               pn_element update) {
   pn_kernel_builder *k = emitter->k;
   pn_atomic_op atomic;
-  bool native = find_atomic(emitter->target, pn_region_op(combiner), update.dtype, &atomic);
+  bool native = find_atomic(k, pn_region_op(combiner), update.dtype, &atomic);
   if (native && atomic == PN_ATOMIC_ADD && !update.im) {
     pn_add_atomically(emitter, place, update);
     return;

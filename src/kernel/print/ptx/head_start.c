@@ -1,4 +1,4 @@
-#include "kernel/print/head_start.h"
+#include "kernel/print/ptx/head_start.h"
 
 // Early loads hold their registers across the wait. A loop takes the wait inside it only for many.
 enum { MOST_EARLY_WORDS = 64, FEWEST_WORDS_IN_LOOP = 8 };
@@ -11,11 +11,6 @@ typedef struct {
   bool *movable; // It needs nothing that comes after the wait in its stretch.
   bool *placed;
 } sorter;
-
-static bool is_control(const pn_instruction *instruction) {
-  return pn_instruction_has(instruction, PN_I_OPENS) || instruction->op == PN_I_BREAK_IF ||
-         instruction->op == PN_I_END;
-}
 
 static const pn_instruction *buffer_of(const sorter *s, pn_reg x) {
   pn_reg address = s->code[x].in[0];
@@ -43,7 +38,7 @@ typedef struct {
 
 static stretch survey(sorter *s, pn_reg start) {
   stretch found = {start, start, 0, false};
-  for (; found.end < (pn_reg)s->kernel->count && !is_control(&s->code[found.end]); found.end++) {
+  for (; found.end < (pn_reg)s->kernel->count && !pn_is_control(&s->code[found.end]); found.end++) {
     pn_reg x = found.end;
     const pn_instruction *instruction = &s->code[x];
     bool movable = instruction->op == PN_I_LOAD ? buffer_of(s, x) && !must_wait(s, x)
