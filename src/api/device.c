@@ -110,14 +110,8 @@ pn_status pn_device_wait(pn_device *device) {
   pn_device_state *state = pn_state_of(device);
   pn_status first = pn_stream_wait(&state->main);
   pthread_mutex_lock(&state->streams_lock);
-  for (pn_stream *stream = state->main.next; stream; stream = stream->next) {
-    pn_status status = pn_stream_wait(stream);
-    if (first) {
-      pn_status_destroy(status);
-    } else {
-      first = status;
-    }
-  }
+  for (pn_stream *stream = state->main.next; stream; stream = stream->next)
+    first = pn_first_error(first, pn_stream_wait(stream));
   pthread_mutex_unlock(&state->streams_lock);
   return first;
 }

@@ -101,15 +101,16 @@ pn_status pn_runtime_create(const pn_runtime_options *options, pn_runtime **out)
   return NULL;
 }
 
-// Logical devices share a GPU, whose driver is asked only once.
+// Logical devices share a GPU, whose driver is asked only once. Asking makes a GPU the thread's
+// current one, which other libraries heed, so the first comes last.
 void pn_runtime_note_load(pn_runtime *runtime) {
   static _Atomic int64_t loads;
   if (pn_is_detached()) return;
   int64_t number = ++loads, free_bytes = -1;
-  for (int i = 0; i < runtime->count; i++) {
+  for (int i = runtime->count - 1, asked = -1; i >= 0; i--) {
     pn_executor *executor = runtime->executors[i];
-    if (!i || executor->ordinal != runtime->executors[i - 1]->ordinal)
-      free_bytes = pn_device_free_bytes(executor->device);
+    if (executor->ordinal != asked) free_bytes = pn_device_free_bytes(executor->device);
+    asked = executor->ordinal;
     executor->free_bytes_at_load = free_bytes;
     executor->last_load = number;
   }

@@ -42,7 +42,7 @@ static const char *intern(pn_arena *arena, const char *string) {
 }
 
 static void note_problem(session *to, pn_status problem) {
-  to->problem ? pn_status_destroy(problem) : (void)(to->problem = problem);
+  to->problem = pn_first_error(to->problem, problem);
 }
 
 static void write_entry(void (*add)(pn_arena *, void *), void *entry) {

@@ -331,6 +331,21 @@ static void test_a_view_is_released_after_its_readers(void) {
   if (backend->await) check_view(true);
 }
 
+static void test_a_view_is_released_after_its_executor_has_stopped(void) {
+  open_with((pn_memory_options){0});
+  pn_buffer *owned = upload_cell((cell){0}), *view = NULL;
+  lender owner = {0};
+  pn_foreign_memory memory = {.release = note_release, .owner = &owner};
+  CHECK_OK(pn_buffer_address(owned, &memory.address));
+  CHECK_OK(pn_buffer_view(*pn_buffer_describe(owned), &memory, &view));
+  pn_executor_stop(executor);
+  for (int i = 0; i < 4; i++) pn_buffer_release(upload_cell((cell){0})); // The stream is not idle.
+  pn_buffer_release(view);
+  CHECK(owner.releases == 1);
+  pn_buffer_release(owned);
+  close_it();
+}
+
 // Writes one byte anywhere. The simulator refuses that by itself, so it runs only elsewhere.
 static const pn_kernel *stray_kernel(void) {
   pn_kernel_builder *k = pn_kernel_begin(&blank.arena, &blank.target, blank.target.wave_size);
@@ -407,6 +422,7 @@ static void test_memory(void) {
   RUN(test_collectives_have_their_own_pool);
   RUN(test_unified_memory);
   RUN(test_a_view_is_released_after_its_readers);
+  RUN(test_a_view_is_released_after_its_executor_has_stopped);
   RUN(test_redzones);
   if (backend == &pn_sim_backend) RUN(test_unified_memory_oversubscribes);
   if (backend == &pn_sim_backend) RUN(test_running_out_recalls_the_last_load);

@@ -18,7 +18,7 @@ static void destroy_view(void *context, pn_status outcome) {
   view *self = context;
   pn_executor *executor = self->storage.executor;
   pn_status_destroy(outcome);
-  pn_timeline_wait(&executor->timeline, self->last_use); // Has passed, unless host memory ran out.
+  pn_timeline_wait(&executor->timeline, self->last_use); // Waits only if the watcher could not.
   if (self->memory.release) self->memory.release((void *)self->memory.address, self->memory.owner);
   pn_event_release(self->unused);
   pn_executor_release(executor);
@@ -30,7 +30,10 @@ static void give_back(pn_storage *storage) {
   view *self = (view *)storage;
   pn_timeline *timeline = &storage->executor->timeline;
   self->last_use = timeline->issued;
-  pn_timeline_poll(timeline, self->last_use);
+  if (pn_timeline_poll(timeline, self->last_use) || !storage->executor->watcher.started) {
+    destroy_view(self, NULL);
+    return;
+  }
   pn_event_settle(self->unused, self->last_use, NULL);
   pn_event_on_ready(self->unused, PN_EVENTUALLY, destroy_view, self);
 }

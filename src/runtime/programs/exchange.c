@@ -37,9 +37,7 @@ pn_status pn_join_clique(pn_loaded *loaded) {
   pn_status resuming = come_back(&self);
   if (afresh) pn_forget_graphs(loaded);
   loaded->lost_graphs = false;
-  if (!status) return resuming;
-  pn_status_destroy(resuming);
-  return status;
+  return pn_first_error(status, resuming);
 }
 
 pn_status pn_exchange_arrays(const pn_loaded *loaded, const pn_command *command,

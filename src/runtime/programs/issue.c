@@ -108,9 +108,7 @@ static pn_status call_host(pn_walk *walk, const pn_command *command, void *data)
                            : host->recv(host->context, command->channel, data, command->slot.size);
   pn_status entering = pn_executor_lock(walk->loaded->executor);
   walk->chained = false;
-  if (!status) return entering;
-  pn_status_destroy(entering);
-  return status;
+  return pn_first_error(status, entering);
 }
 
 static pn_status run_host_transfer(pn_walk *walk, const pn_command *command) {
