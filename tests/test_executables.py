@@ -101,8 +101,9 @@ def test_a_large_program_comes_from_the_cache_whole(tmp_path):
     expected = ["True"]
     settings = {"PINION_CACHE_DIR": str(tmp_path), "PINION_BACKEND": "host"}
     assert run_jax(code, **settings) == expected
-    # The whole holds the kernels, so its file is the largest.
-    *kernels, whole = sorted(tmp_path.glob("kernels/*"), key=lambda file: file.stat().st_size)
+    kernels = list(tmp_path.glob("kernels/*"))
+    (whole,) = (file for file in kernels if b"\x89PINION" in file.read_bytes())
+    kernels.remove(whole)
     assert kernels
     for file in kernels:
         file.unlink()
