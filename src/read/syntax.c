@@ -69,12 +69,25 @@ const pn_literal *pn_new_literal(pn_arena *arena, pn_literal literal) {
   return PN_COPY_ARRAY(arena, pn_literal, &literal, 1);
 }
 
+const pn_literal *pn_other_literal(pn_arena *arena) { return PN_NEW(arena, pn_literal); }
+
+const pn_literal *pn_number_literal(pn_arena *arena, pn_dtype dtype, uint64_t bits) {
+  pn_literal number = {pn_is_float(dtype) ? PN_LITERAL_FLOAT : PN_LITERAL_INTEGER, .dtype = dtype};
+  if (pn_is_float(dtype)) {
+    number.real = pn_decode_float(dtype, bits);
+  } else {
+    number.integer = pn_decode_integer(dtype, bits);
+  }
+  return pn_new_literal(arena, number);
+}
+
 const pn_literal *pn_integer_literal(pn_arena *arena, int64_t value) {
-  return pn_new_literal(arena, pn_number_literal(PN_S64, (uint64_t)value));
+  return pn_number_literal(arena, PN_S64, (uint64_t)value);
 }
 
 const pn_literal *pn_string_literal(pn_arena *arena, const char *string) {
-  return pn_new_literal(arena, (pn_literal){PN_LITERAL_STRING, .string = string});
+  return pn_new_literal(arena,
+                        (pn_literal){PN_LITERAL_STRING, .elements = pn_string_bytes(string)});
 }
 
 const pn_literal *pn_list_literal(pn_arena *arena, pn_entries items) {
@@ -83,14 +96,6 @@ const pn_literal *pn_list_literal(pn_arena *arena, pn_entries items) {
 
 const pn_literal *pn_dictionary_literal(pn_arena *arena, pn_entries entries) {
   return pn_new_literal(arena, (pn_literal){PN_LITERAL_DICTIONARY, .entries = entries});
-}
-
-pn_literal pn_number_literal(pn_dtype dtype, uint64_t bits) {
-  if (pn_is_float(dtype)) {
-    return (pn_literal){PN_LITERAL_FLOAT, .real = pn_decode_float(dtype, bits), .dtype = dtype};
-  }
-  return (pn_literal){PN_LITERAL_INTEGER, .integer = pn_decode_integer(dtype, bits),
-                      .dtype = dtype};
 }
 
 // Booleans come as a bit each, as a byte each, or as one byte of all ones for "all true".
@@ -111,7 +116,7 @@ static pn_bytes clear_upper_bits(pn_arena *arena, pn_bytes raw, int bits) {
 }
 
 const pn_literal *pn_dense_literal(pn_arena *arena, const pn_syntax_type *type, pn_bytes raw) {
-  if (type->kind != PN_TYPE_ARRAY) return pn_new_literal(arena, (pn_literal){0});
+  if (type->kind != PN_TYPE_ARRAY) return pn_other_literal(arena);
   pn_dtype dtype = type->array.dtype;
   if (dtype == PN_PRED) {
     raw = unpack_booleans(arena, raw, (size_t)pn_element_count(type->array));

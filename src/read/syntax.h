@@ -3,6 +3,13 @@
 // Ops and attributes go by their VHLO names, without dialect or version; ops of other dialects keep
 // their prefix. Values are numbered across the whole program, and each is defined before its uses,
 // in an enclosing block. Nothing else about a tree is checked yet.
+//
+// Both parsers give Shardy's attributes as these dictionaries:
+//   mesh      {axes: [{name, size}], device_ids}
+//   axis      {name, part: {pre_size, size}}
+//   sharding  {mesh, dims: [{axes, closed, priority}], replicated, unreduced, reduction}
+//   groups    {mesh, axes}
+// Where one has a mesh, that may be the name of one instead.
 #pragma once
 
 #include "ir/ir.h"
@@ -67,18 +74,19 @@ struct pn_literal {
     int64_t integer;
     double real;
     const char *string;
-    pn_bytes elements; // As in a constant. Also all of a string, which may hold NULs.
+    pn_bytes elements; // As in a constant. Also all of `string`, which may hold NULs.
     pn_entries entries;
   };
   pn_dtype dtype; // Of a number.
 };
 
 const pn_literal *pn_new_literal(pn_arena *arena, pn_literal literal);
+const pn_literal *pn_other_literal(pn_arena *arena); // For what the importer never looks at.
+const pn_literal *pn_number_literal(pn_arena *arena, pn_dtype dtype, uint64_t bits);
 const pn_literal *pn_integer_literal(pn_arena *arena, int64_t value);
 const pn_literal *pn_string_literal(pn_arena *arena, const char *string);
 const pn_literal *pn_list_literal(pn_arena *arena, pn_entries items);
 const pn_literal *pn_dictionary_literal(pn_arena *arena, pn_entries entries);
-pn_literal pn_number_literal(pn_dtype dtype, uint64_t bits);
 
 // A dense array from MLIR's raw form, or NULL if the size is wrong.
 const pn_literal *pn_dense_literal(pn_arena *arena, const pn_syntax_type *type, pn_bytes raw);

@@ -50,13 +50,6 @@ bool pn_is_bytecode(pn_bytes program) {
   return program.size >= sizeof magic && memcmp(program.data, magic, sizeof magic) == 0;
 }
 
-// Reads a number whose lowest bit is a flag.
-static uint64_t take_flagged(pn_cursor *cursor, bool *flag) {
-  uint64_t bits = pn_take_varint(cursor);
-  *flag = bits & 1;
-  return bits >> 1;
-}
-
 static pn_cursor take_section(pn_cursor *cursor, int *id) {
   enum { ALIGNED = 0x80 };
   uint8_t header = pn_take_byte(cursor);
@@ -84,19 +77,19 @@ static void read_strings(pn_bytecode *file, pn_cursor cursor) {
 }
 
 static const char *take_flagged_string(pn_cursor *cursor, bool *flag) {
-  uint64_t index = take_flagged(cursor, flag);
+  uint64_t index = pn_take_flagged(cursor, flag);
   return cursor->file->strings.at[pn_checked_index(cursor, index, cursor->file->strings.count)];
 }
 
 static const char *take_dialect(parser *p, pn_cursor *cursor) {
-  return p->dialects.at[pn_checked_index(cursor, pn_take_varint(cursor), p->dialects.count)];
+  return p->dialects.at[pn_take_index(cursor, p->dialects.count)];
 }
 
 // A later version of an op with properties keeps its full name, so that it is refused, not misread.
 static const char *plain_name(pn_arena *arena, const char *full_name) {
   const char *name = strchr(full_name, '.') + 1, *version = strrchr(name, '_');
-  if (strncmp(full_name, "builtin.", strlen("builtin.")) == 0) return name;
-  if (strncmp(full_name, "vhlo.", strlen("vhlo.")) != 0 || !version) return full_name;
+  if (pn_starts_with(pn_string_bytes(full_name), "builtin.")) return name;
+  if (!pn_starts_with(pn_string_bytes(full_name), "vhlo.") || !version) return full_name;
   const char *plain = pn_format(arena, "%.*s", (int)(version - name), name);
   bool had_properties = pn_property_names(pn_format(arena, "vhlo.%s_v1", plain));
   return had_properties && !pn_property_names(full_name) ? full_name : plain;
@@ -149,7 +142,7 @@ static void read_entries(parser *p, pn_cursor sizes, pn_cursor data) {
     pn_dialect dialect = dialect_named(take_dialect(p, &sizes));
     for (int i = pn_take_count(&sizes); i > 0; i--) {
       bool is_binary;
-      pn_bytes bytes = pn_take_bytes(&data, take_flagged(&sizes, &is_binary));
+      pn_bytes bytes = pn_take_bytes(&data, pn_take_flagged(&sizes, &is_binary));
       __auto_type table =
           file->attributes.count < attribute_count ? &file->attributes : &file->types;
       PN_PUSH(file->arena, table, {.bytes = bytes, .dialect = dialect, .is_text = !is_binary});
@@ -164,13 +157,13 @@ static void read_properties(parser *p, pn_cursor cursor) {
 }
 
 static void take_properties(parser *p, pn_cursor *cursor, const op_kind *kind, pn_syntax_op *op) {
-  int index = pn_checked_index(cursor, pn_take_varint(cursor), p->properties.count);
+  int index = pn_take_index(cursor, p->properties.count);
   pn_cursor values = pn_cursor_over(&p->file, p->properties.at[index]);
   PN_EACH (each, kind->properties) {
     bool is_set = true;
-    uint64_t value = each->optional ? take_flagged(&values, &is_set) : pn_take_varint(&values);
-    if (is_set)
-      PN_PUSH(p->file.arena, &op->attributes, {each->name, pn_literal_at(&values, value)});
+    uint64_t value = each->optional ? pn_take_flagged(&values, &is_set) : pn_take_varint(&values);
+    if (!is_set) continue;
+    PN_PUSH(p->file.arena, &op->attributes, {each->name, pn_literal_at(&values, value)});
   }
 }
 
@@ -185,7 +178,7 @@ static pn_value_range take_value_types(parser *p, pn_cursor *cursor, bool are_ar
   pn_value_range values = {p->syntax.types.count, pn_take_count(cursor)};
   for (int i = 0; i < values.count; i++) {
     bool has_location = false;
-    uint64_t type = are_arguments ? take_flagged(cursor, &has_location) : pn_take_varint(cursor);
+    uint64_t type = are_arguments ? pn_take_flagged(cursor, &has_location) : pn_take_varint(cursor);
     PN_PUSH(p->file.arena, &p->syntax.types, pn_type_at(cursor, type));
     if (has_location) pn_take_varint(cursor);
   }
@@ -200,7 +193,7 @@ static void define_values(parser *p, const pn_cursor *cursor, pn_value_range val
 
 static void take_operands(parser *p, pn_cursor *cursor, pn_syntax_op *op) {
   for (int i = pn_take_count(cursor); i > 0; i--) {
-    int slot = p->base + pn_checked_index(cursor, pn_take_varint(cursor), p->slots.count - p->base);
+    int slot = p->base + pn_take_index(cursor, p->slots.count - p->base);
     if (p->slots.at[slot] < 0) pn_corrupt(cursor, "a value is used before it is defined");
     PN_PUSH(p->file.arena, &op->operands, p->slots.at[slot]);
   }
@@ -229,7 +222,8 @@ static void take_regions(parser *p, pn_cursor *cursor, pn_syntax_op *op) {
     pn_raise(p->file.arena, PN_UNIMPLEMENTED, "regions nest more than %d deep", PN_MAX_NESTING);
   }
   bool isolated;
-  int count = pn_checked_count(cursor, take_flagged(cursor, &isolated)), outer_base = p->base, id;
+  int count = pn_checked_count(cursor, pn_take_flagged(cursor, &isolated)), outer_base = p->base,
+      id;
   pn_cursor section;
   if (isolated) {
     section = take_section(cursor, &id);
@@ -243,12 +237,11 @@ static void take_regions(parser *p, pn_cursor *cursor, pn_syntax_op *op) {
 
 static pn_syntax_op *take_op(parser *p, pn_cursor *cursor) {
   pn_syntax_op *op = PN_NEW(p->file.arena, pn_syntax_op);
-  const op_kind *kind =
-      &p->kinds.at[pn_checked_index(cursor, pn_take_varint(cursor), p->kinds.count)];
+  const op_kind *kind = &p->kinds.at[pn_take_index(cursor, p->kinds.count)];
   uint8_t parts = pn_take_byte(cursor);
   op->name = kind->name;
-  op->location = pn_location_at(cursor, pn_take_varint(cursor));
-  if (parts & HAS_ATTRIBUTES) op->extras = pn_literal_at(cursor, pn_take_varint(cursor));
+  op->location = pn_take_location(cursor);
+  if (parts & HAS_ATTRIBUTES) op->extras = pn_take_literal(cursor);
   if (parts & HAS_PROPERTIES) take_properties(p, cursor, kind, op);
   if (parts & HAS_RESULTS) op->results = take_value_types(p, cursor, false);
   if (parts & HAS_OPERANDS) take_operands(p, cursor, op);
@@ -262,7 +255,7 @@ static pn_syntax_op *take_op(parser *p, pn_cursor *cursor) {
 static pn_syntax_block take_block(parser *p, pn_cursor *cursor) {
   pn_syntax_block block = {0};
   bool has_arguments;
-  int op_count = pn_checked_count(cursor, take_flagged(cursor, &has_arguments));
+  int op_count = pn_checked_count(cursor, pn_take_flagged(cursor, &has_arguments));
   if (has_arguments) {
     block.arguments = take_value_types(p, cursor, true);
     define_values(p, cursor, block.arguments);

@@ -1,4 +1,4 @@
-// What the two halves of the bytecode parser share: the file's tables and checked reads.
+// What the parts of the bytecode parser share: the file's tables and checked reads.
 #pragma once
 
 #include "read/syntax.h"
@@ -42,20 +42,23 @@ _Noreturn void pn_corrupt(const pn_cursor *cursor, const char *problem);
 pn_bytes pn_take_bytes(pn_cursor *cursor, uint64_t size);
 uint8_t pn_take_byte(pn_cursor *cursor);
 uint64_t pn_take_varint(pn_cursor *cursor);
+uint64_t pn_take_flagged(pn_cursor *cursor, bool *flag); // A varint whose lowest bit is a flag.
 uint64_t pn_take_zigzag(pn_cursor *cursor);
 pn_bytes pn_take_string(pn_cursor *cursor); // A NUL follows it.
 
 // `index`, if it is below `count`.
 int pn_checked_index(const pn_cursor *cursor, uint64_t index, int count);
+int pn_take_index(pn_cursor *cursor, int count);
 
 // `count`, if that many items of at least a byte each can follow.
 int pn_checked_count(const pn_cursor *cursor, uint64_t count);
 int pn_take_count(pn_cursor *cursor);
 
-// The table entries with these numbers.
+// The table entry with a number: one that is given, or the next that the cursor reads.
 const pn_syntax_type *pn_type_at(const pn_cursor *cursor, uint64_t index);
 const pn_literal *pn_literal_at(const pn_cursor *cursor, uint64_t index);
-pn_source_location pn_location_at(const pn_cursor *cursor, uint64_t index);
+const pn_literal *pn_take_literal(pn_cursor *cursor);
+pn_source_location pn_take_location(pn_cursor *cursor);
 
 // The names of the attributes that an op stores as properties, with spaces between; NULL for an op
 // that has none that matter. `op` includes the dialect and version. A name that ends in '?' is
@@ -63,5 +66,5 @@ pn_source_location pn_location_at(const pn_cursor *cursor, uint64_t index);
 const char *pn_property_names(const char *op);
 
 // Decodes an attribute about meshes or shardings, after its code, into the form that
-// read/sharding.h describes. Returns NULL, having taken nothing, for any other code.
+// read/syntax.h describes. Returns NULL, having taken nothing, for any other code.
 const pn_literal *pn_take_sharding_attribute(pn_cursor *cursor, pn_dialect dialect, uint64_t code);

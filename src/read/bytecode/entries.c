@@ -1,4 +1,5 @@
-// Bytecode's primitive encodings, and its attributes and types in the builtin and VHLO dialects.
+// The entries of bytecode's tables: types, attributes and locations, in the builtin and VHLO
+// dialects. The numbers are the codes that those dialects give them.
 #include <limits.h>
 #include <string.h>
 
@@ -6,64 +7,16 @@
 #include "base/text.h"
 #include "read/bytecode/bytecode.h"
 
-void pn_corrupt(const pn_cursor *cursor, const char *problem) {
-  pn_raise(cursor->file->arena, PN_INVALID_ARGUMENT, "corrupt MLIR bytecode at byte %td: %s",
-           cursor->at - cursor->file->start, problem);
-}
-
-pn_bytes pn_take_bytes(pn_cursor *cursor, uint64_t size) {
-  if (size > (uint64_t)(cursor->end - cursor->at)) pn_corrupt(cursor, "the data ends too soon");
-  cursor->at += size;
-  return (pn_bytes){cursor->at - size, size};
-}
-
-uint8_t pn_take_byte(pn_cursor *cursor) { return *(const uint8_t *)pn_take_bytes(cursor, 1).data; }
-
-// The first byte has a trailing zero for each byte that follows it.
-uint64_t pn_take_varint(pn_cursor *cursor) {
-  unsigned first = pn_take_byte(cursor);
-  if (first & 1) return first >> 1;
-  int more = first ? __builtin_ctz(first) : 8;
-  uint64_t rest = 0;
-  memcpy(&rest, pn_take_bytes(cursor, more).data, more);
-  return first ? rest << (7 - more) | first >> (more + 1) : rest;
-}
-
-uint64_t pn_take_zigzag(pn_cursor *cursor) {
-  uint64_t bits = pn_take_varint(cursor);
-  return bits >> 1 ^ -(bits & 1);
-}
-
-int pn_checked_index(const pn_cursor *cursor, uint64_t index, int count) {
-  if (index >= (uint64_t)count) pn_corrupt(cursor, "an index is out of range");
-  return (int)index;
-}
-
-int pn_checked_count(const pn_cursor *cursor, uint64_t count) {
-  if (count > (uint64_t)pn_min(cursor->end - cursor->at, INT_MAX)) {
-    pn_corrupt(cursor, "a list is longer than the data");
-  }
-  return (int)count;
-}
-
-int pn_take_count(pn_cursor *cursor) { return pn_checked_count(cursor, pn_take_varint(cursor)); }
-
 static const pn_syntax_type *take_type(pn_cursor *cursor) {
   return pn_type_at(cursor, pn_take_varint(cursor));
 }
 
-static const pn_literal *take_literal(pn_cursor *cursor) {
+const pn_literal *pn_take_literal(pn_cursor *cursor) {
   return pn_literal_at(cursor, pn_take_varint(cursor));
 }
 
-pn_bytes pn_take_string(pn_cursor *cursor) {
-  int index = pn_checked_index(cursor, pn_take_varint(cursor), cursor->file->strings.count);
-  const char *const *string = &cursor->file->strings.at[index];
-  return (pn_bytes){string[0], (size_t)(string[1] - string[0] - 1)};
-}
-
 static const char *take_string_literal(pn_cursor *cursor) {
-  const pn_literal *literal = take_literal(cursor);
+  const pn_literal *literal = pn_take_literal(cursor);
   if (literal->kind != PN_LITERAL_STRING) pn_corrupt(cursor, "a name is not a string");
   return literal->string;
 }
@@ -157,7 +110,7 @@ static const void *decode_type(pn_cursor *cursor, const pn_table_entry *entry) {
 
 // How an attribute is laid out after its code.
 typedef enum {
-  SKIPPED,
+  OTHER,
   LIST,
   DICTIONARY,
   STRING,
@@ -180,24 +133,25 @@ static layout layout_of(pn_dialect dialect, uint64_t code) {
       [11] = CHOICE, CHOICE, CHOICE, STRING, DENSE, CHOICE, TYPE};
   // clang-format on
   if (dialect == PN_DIALECT_BUILTIN && code < PN_COUNT_OF(builtin)) return builtin[code];
-  return dialect == PN_DIALECT_VHLO && code < PN_COUNT_OF(vhlo) ? vhlo[code] : SKIPPED;
+  return dialect == PN_DIALECT_VHLO && code < PN_COUNT_OF(vhlo) ? vhlo[code] : OTHER;
 }
 
 static pn_entries take_entries(pn_cursor *cursor, bool named) {
   pn_entries entries = {0};
   for (int i = pn_take_count(cursor); i > 0; i--) {
     const char *name = named ? take_string_literal(cursor) : NULL;
-    PN_PUSH(cursor->file->arena, &entries, {name, take_literal(cursor)});
+    PN_PUSH(cursor->file->arena, &entries, {name, pn_take_literal(cursor)});
   }
   return entries;
 }
 
-static pn_literal take_number(pn_cursor *cursor) {
+static const pn_literal *take_number(pn_cursor *cursor) {
+  pn_arena *arena = cursor->file->arena;
   const pn_syntax_type *type = take_type(cursor);
   pn_dtype dtype = type->array.dtype;
-  if (type->kind != PN_TYPE_ELEMENT || pn_is_complex(dtype)) return (pn_literal){0};
+  if (type->kind != PN_TYPE_ELEMENT || pn_is_complex(dtype)) return pn_other_literal(arena);
   uint64_t bits = pn_dtypes[dtype].bits <= 8 ? pn_take_byte(cursor) : pn_take_zigzag(cursor);
-  return pn_number_literal(dtype, bits);
+  return pn_number_literal(arena, dtype, bits);
 }
 
 static const pn_literal *take_dense(pn_cursor *cursor) {
@@ -208,20 +162,19 @@ static const pn_literal *take_dense(pn_cursor *cursor) {
   return dense;
 }
 
-static const pn_literal *take_index(pn_cursor *cursor) {
-  return pn_new_literal(cursor->file->arena, pn_number_literal(PN_S64, pn_take_zigzag(cursor)));
+static const pn_literal *take_integer(pn_cursor *cursor) {
+  return pn_integer_literal(cursor->file->arena, (int64_t)pn_take_zigzag(cursor));
 }
 
 // As in text, less the operand's tuple indices.
-static pn_literal take_alias(pn_cursor *cursor) {
+static const pn_literal *take_alias(pn_cursor *cursor) {
   pn_arena *arena = cursor->file->arena;
-  pn_literal path = {.kind = PN_LITERAL_LIST}, alias = {.kind = PN_LITERAL_DICTIONARY};
-  for (int i = pn_take_count(cursor); i > 0; i--) {
-    PN_PUSH(arena, &path.entries, {NULL, take_index(cursor)});
-  }
-  PN_PUSH(arena, &alias.entries, {"output_tuple_indices", pn_new_literal(arena, path)});
-  PN_PUSH(arena, &alias.entries, {"operand_index", take_index(cursor)});
-  return alias;
+  pn_entries path = {0}, alias = {0};
+  for (int i = pn_take_count(cursor); i > 0; i--)
+    PN_PUSH(arena, &path, {NULL, take_integer(cursor)});
+  PN_PUSH(arena, &alias, {"output_tuple_indices", pn_list_literal(arena, path)});
+  PN_PUSH(arena, &alias, {"operand_index", take_integer(cursor)});
+  return pn_dictionary_literal(arena, alias);
 }
 
 // VHLO writes the type "none" for an optional attribute that is not set.
@@ -232,36 +185,27 @@ static pn_literal take_type_literal(pn_cursor *cursor) {
 }
 
 static const void *decode_literal(pn_cursor *cursor, const pn_table_entry *entry) {
-  pn_literal literal = {0};
+  pn_arena *arena = cursor->file->arena;
   bool is_known = !entry->is_text && entry->dialect != PN_DIALECT_OTHER;
   uint64_t code = is_known ? pn_take_varint(cursor) : UINT64_MAX;
-  layout form = layout_of(entry->dialect, code);
-  switch (form) {
-  case SKIPPED: {
-    const pn_literal *sharding = pn_take_sharding_attribute(cursor, entry->dialect, code);
-    if (sharding) return sharding;
-    break;
-  }
-  case LIST:
-  case DICTIONARY:
-    literal.kind = form == LIST ? PN_LITERAL_LIST : PN_LITERAL_DICTIONARY;
-    literal.entries = take_entries(cursor, form == DICTIONARY);
-    break;
-  case STRING: literal = (pn_literal){PN_LITERAL_STRING, .elements = pn_take_string(cursor)}; break;
-  case SYMBOL:
-    literal = (pn_literal){PN_LITERAL_STRING, .string = take_string_literal(cursor)};
-    break;
-  case BOOLEAN: literal = pn_number_literal(PN_PRED, pn_take_varint(cursor)); break;
-  case ALIAS: literal = take_alias(cursor); break;
-  case UNIT:
-  case CHOICE:
-    literal = pn_number_literal(PN_S64, form == UNIT ? 1 : pn_take_varint(cursor));
-    break;
-  case TYPE: literal = take_type_literal(cursor); break;
-  case NUMBER: literal = take_number(cursor); break;
+  switch (layout_of(entry->dialect, code)) {
+  case LIST: return pn_list_literal(arena, take_entries(cursor, false));
+  case DICTIONARY: return pn_dictionary_literal(arena, take_entries(cursor, true));
+  case STRING:
+    return pn_new_literal(arena,
+                          (pn_literal){PN_LITERAL_STRING, .elements = pn_take_string(cursor)});
+  case SYMBOL: return pn_string_literal(arena, take_string_literal(cursor));
+  case TYPE: return pn_new_literal(arena, take_type_literal(cursor));
+  case UNIT: return pn_integer_literal(arena, 1);
+  case BOOLEAN: return pn_number_literal(arena, PN_PRED, pn_take_varint(cursor));
+  case CHOICE: return pn_integer_literal(arena, (int64_t)pn_take_varint(cursor));
+  case NUMBER: return take_number(cursor);
+  case ALIAS: return take_alias(cursor);
   case DENSE: return take_dense(cursor);
+  case OTHER: break;
   }
-  return pn_new_literal(cursor->file->arena, literal);
+  const pn_literal *sharding = pn_take_sharding_attribute(cursor, entry->dialect, code);
+  return sharding ? sharding : pn_other_literal(arena);
 }
 
 // An entry that contains itself runs into the limit on depth.
@@ -293,7 +237,7 @@ const pn_literal *pn_literal_at(const pn_cursor *cursor, uint64_t index) {
 static pn_source_location take_first_known(pn_cursor *cursor, int count) {
   pn_source_location location = {0};
   for (int i = 0; i < count && !location.file; i++) {
-    location = pn_location_at(cursor, pn_take_varint(cursor));
+    location = pn_take_location(cursor);
   }
   return location;
 }
@@ -328,9 +272,9 @@ static pn_source_location decode_location(pn_cursor *cursor) {
   }
 }
 
-pn_source_location pn_location_at(const pn_cursor *cursor, uint64_t index) {
+pn_source_location pn_take_location(pn_cursor *cursor) {
   pn_bytecode *file = cursor->file;
-  pn_table_entry *entry = attribute_at(cursor, index);
+  pn_table_entry *entry = attribute_at(cursor, pn_take_varint(cursor));
   if (entry->location) return *entry->location;
   pn_source_location *location = PN_NEW(file->arena, pn_source_location);
   entry->location = location;

@@ -56,14 +56,15 @@ static const pn_literal *take_field(pn_cursor *cursor, encoding how) {
   case NUMBER: return pn_integer_literal(arena, (int64_t)pn_take_zigzag(cursor));
   case BYTE: return pn_integer_literal(arena, pn_take_byte(cursor));
   case STRING: return pn_string_literal(arena, pn_take_string(cursor).data);
-  case ATTRIBUTE: return pn_literal_at(cursor, pn_take_varint(cursor));
-  case ATTRIBUTE_IF: return pn_take_varint(cursor) ? take_field(cursor, ATTRIBUTE) : NULL;
+  case ATTRIBUTE: return pn_take_literal(cursor);
+  case ATTRIBUTE_IF: return pn_take_varint(cursor) ? pn_take_literal(cursor) : NULL;
   case FLAGGED_NUMBER:
   case FLAGGED_ATTRIBUTE: {
-    uint64_t bits = pn_take_varint(cursor);
-    if (!(bits & 1)) return NULL;
-    return how == FLAGGED_NUMBER ? pn_integer_literal(arena, (int64_t)(bits >> 1))
-                                 : pn_literal_at(cursor, bits >> 1);
+    bool is_set;
+    uint64_t value = pn_take_flagged(cursor, &is_set);
+    if (!is_set) return NULL;
+    return how == FLAGGED_NUMBER ? pn_integer_literal(arena, (int64_t)value)
+                                 : pn_literal_at(cursor, value);
   }
   default: {
     pn_entries items = {0};

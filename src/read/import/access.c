@@ -26,7 +26,7 @@ pn_type pn_declared_type(const pn_import *import) {
 }
 
 pn_values pn_only_result(const pn_import *import, pn_value *value) {
-  return pn_values_joined(import->arena, PN_VALUES(value), (pn_values){0});
+  return pn_values_kept(import->arena, PN_VALUES(value));
 }
 
 pn_values pn_import_node(const pn_import *import, pn_attributes attributes, pn_regions regions) {
@@ -36,6 +36,11 @@ pn_values pn_import_node(const pn_import *import, pn_attributes attributes, pn_r
 
 pn_values pn_import_plain(pn_import *import) {
   return pn_import_node(import, (pn_attributes){0}, (pn_regions){0});
+}
+
+pn_values pn_import_as(pn_import *import, pn_op op) {
+  import->ir_op = op;
+  return pn_import_plain(import);
 }
 
 pn_values pn_forward_operands(pn_import *import) { return import->operands; }
@@ -72,8 +77,8 @@ static bool append_int(int_buffer *buffer, int64_t value) {
 
 static bool append_dense(int_buffer *buffer, const pn_literal *dense) {
   pn_type type = dense->type->array;
-  size_t width = (size_t)pn_dtype_bytes(type.dtype),
-         step = dense->elements.size > width ? width : 0;
+  size_t width = (size_t)pn_dtype_bytes(type.dtype);
+  size_t step = dense->elements.size > width ? width : 0;
   if (type.dtype != PN_PRED && !pn_is_integer(type.dtype)) return false;
   for (int64_t i = 0; i < pn_element_count(type); i++) {
     uint64_t bits = 0;

@@ -1,6 +1,5 @@
 // Handlers for the array ops that the IR has too.
 #include "base/numbers.h"
-#include "ir/shapes.h"
 #include "ir/verify.h"
 #include "read/import/import.h"
 
@@ -14,7 +13,7 @@ static int64_t get_choice(const pn_import *import, const char *name, const char 
   return pn_choice_among(import, literal, choices);
 }
 
-#define CHOICES(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static pn_values import_constant(pn_import *import) {
   const pn_literal *value = pn_get(import, "value", PN_LITERAL_DENSE);
@@ -33,8 +32,8 @@ static pn_values import_convert(pn_import *import) {
 static pn_values import_bitcast(pn_import *import) {
   pn_dtype from = pn_get_operand(import, 0)->type.dtype, to = pn_declared_type(import).dtype;
   if (from == to) return import->operands;
-  if (pn_dtypes[from].bits != pn_dtypes[to].bits) import->ir_op = PN_OP_REPACK;
-  return pn_import_plain(import);
+  return pn_import_as(import,
+                      pn_dtypes[from].bits == pn_dtypes[to].bits ? PN_OP_BITCAST : PN_OP_REPACK);
 }
 
 static pn_values import_reduce_precision(pn_import *import) {
@@ -45,9 +44,9 @@ static pn_values import_reduce_precision(pn_import *import) {
 static pn_values import_compare(pn_import *import) {
   enum { TOTAL_ORDER = 2 };
   int64_t direction =
-      get_choice(import, "comparison_direction", CHOICES("EQ", "NE", "GE", "GT", "LE", "LT"));
+      get_choice(import, "comparison_direction", NAMES("EQ", "NE", "GE", "GT", "LE", "LT"));
   int64_t order = pn_choice_among(import, pn_find_attribute(import->op, "compare_type"),
-                                  CHOICES("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"));
+                                  NAMES("NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"));
   bool total = order == TOTAL_ORDER && pn_is_float(pn_get_operand(import, 0)->type.dtype);
   return emit(import, (pn_attributes){.compare = {direction, total}});
 }
@@ -69,14 +68,7 @@ static pn_values import_transpose(pn_import *import) {
 }
 
 static pn_ints sorted_dimensions(const pn_import *import) {
-  pn_ints dimensions = pn_get_ints(import, "dimensions");
-  int64_t *sorted = PN_COPY_ARRAY(import->arena, int64_t, dimensions.at, dimensions.count);
-  for (int i = 1; i < dimensions.count; i++) {
-    int j = i;
-    for (; j && sorted[j - 1] > dimensions.at[i]; j--) sorted[j] = sorted[j - 1];
-    sorted[j] = dimensions.at[i];
-  }
-  return (pn_ints){sorted, dimensions.count};
+  return pn_ints_sorted(import->arena, pn_get_ints(import, "dimensions"));
 }
 
 static pn_values import_reverse(pn_import *import) {
@@ -91,8 +83,8 @@ static void expect_result_dims(const pn_import *import, pn_ints dims) {
 
 static pn_values import_slice(pn_import *import) {
   pn_ints dims = pn_get_operand(import, 0)->type.dims, strides = pn_get_ints(import, "strides");
-  pn_ints starts = pn_get_ints(import, "start_indices"),
-          limits = pn_get_ints(import, "limit_indices");
+  pn_ints starts = pn_get_ints(import, "start_indices");
+  pn_ints limits = pn_get_ints(import, "limit_indices");
   int rank = dims.count;
   pn_expect(import, starts.count == rank && limits.count == rank && strides.count == rank,
             "it needs one range for each dimension");
@@ -109,10 +101,10 @@ static pn_values import_slice(pn_import *import) {
 }
 
 static pn_values import_pad(pn_import *import) {
-  pn_ints low = pn_get_ints(import, "edge_padding_low"),
-          high = pn_get_ints(import, "edge_padding_high");
-  pn_ints interior = pn_get_ints(import, "interior_padding"),
-          dims = pn_get_operand(import, 0)->type.dims;
+  pn_ints low = pn_get_ints(import, "edge_padding_low");
+  pn_ints high = pn_get_ints(import, "edge_padding_high");
+  pn_ints interior = pn_get_ints(import, "interior_padding");
+  pn_ints dims = pn_get_operand(import, 0)->type.dims;
   pn_expect(import, import->result_count == 1 && high.count == dims.count,
             "it needs one result, and one padding for each dimension");
   pn_values results = emit(import, (pn_attributes){.pad = {low, interior}});
@@ -145,8 +137,8 @@ static pn_indexing get_indexing(const pn_import *import, const char *const names
 
 static pn_values import_gather(pn_import *import) {
   pn_indexing how =
-      get_indexing(import, CHOICES("offset_dims", "collapsed_slice_dims", "operand_batching_dims",
-                                   "start_indices_batching_dims", "start_index_map"));
+      get_indexing(import, NAMES("offset_dims", "collapsed_slice_dims", "operand_batching_dims",
+                                 "start_indices_batching_dims", "start_index_map"));
   pn_type type = pn_declared_type(import);
   // Empty slices have nothing to read, even where collapsing them leaves the result with elements.
   if (pn_ints_find(how.slice_sizes, 0) >= 0 &&
@@ -180,8 +172,8 @@ static pn_values emit_combining(pn_import *import, pn_attributes attributes, int
 
 static pn_values import_scatter(pn_import *import) {
   pn_indexing how = get_indexing(
-      import, CHOICES("update_window_dims", "inserted_window_dims", "input_batching_dims",
-                      "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"));
+      import, NAMES("update_window_dims", "inserted_window_dims", "input_batching_dims",
+                    "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"));
   how.slice_sizes = (pn_ints){0};
   // No update can land in an empty array.
   if (!pn_element_count(pn_get_operand(import, 0)->type)) {
@@ -251,8 +243,8 @@ static int64_t get_precision(const pn_import *import) {
   int64_t precision = PN_PRECISION_DEFAULT;
   pn_entries entries = pn_entries_of(pn_find_attribute(import->op, "precision_config"));
   PN_EACH (entry, entries) {
-    precision = pn_max(
-        precision, pn_choice_among(import, entry->value, CHOICES("DEFAULT", "HIGH", "HIGHEST")));
+    precision = pn_max(precision,
+                       pn_choice_among(import, entry->value, NAMES("DEFAULT", "HIGH", "HIGHEST")));
   }
   return precision;
 }
@@ -326,7 +318,7 @@ static pn_values import_convolution(pn_import *import) {
 }
 
 static pn_values import_fft(pn_import *import) {
-  int64_t kind = get_choice(import, "fft_type", CHOICES("FFT", "IFFT", "RFFT", "IRFFT"));
+  int64_t kind = get_choice(import, "fft_type", NAMES("FFT", "IFFT", "RFFT", "IRFFT"));
   return emit(import, (pn_attributes){.fft = {kind, pn_get_ints(import, "fft_length")}});
 }
 
@@ -337,7 +329,7 @@ static pn_values import_cholesky(pn_import *import) {
 static pn_values import_triangular_solve(pn_import *import) {
   enum { INVALID, PLAIN, TRANSPOSE, ADJOINT };
   int64_t form = get_choice(import, "transpose_a",
-                            CHOICES("TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"));
+                            NAMES("TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"));
   pn_expect(import, form != INVALID, "transpose_a is invalid");
   bool conjugate = form == ADJOINT && pn_is_complex(pn_get_operand(import, 0)->type.dtype);
   return emit(import, (pn_attributes){.triangular_solve = {pn_get_int(import, "left_side") != 0,
@@ -347,8 +339,7 @@ static pn_values import_triangular_solve(pn_import *import) {
 }
 
 static pn_values import_rng_bit_generator(pn_import *import) {
-  int64_t algorithm =
-      get_choice(import, "rng_algorithm", CHOICES("DEFAULT", "THREE_FRY", "PHILOX"));
+  int64_t algorithm = get_choice(import, "rng_algorithm", NAMES("DEFAULT", "THREE_FRY", "PHILOX"));
   return emit(import, (pn_attributes){.algorithm = algorithm});
 }
 

@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "ir/shapes.h"
-#include "read/sharding.h"
+#include "read/import/sharding.h"
 
 static pn_device_groups all_devices(const pn_import *import) {
   return (pn_device_groups){pn_ints_filled(import->arena, 1, import->importer->devices),
@@ -45,12 +44,12 @@ static pn_device_groups checked(const pn_import *import, pn_collective_kind kind
                                 pn_device_groups groups) {
   pn_device_groups plain = groups;
   if (kind == PN_ALL_REDUCE && pn_ints_find(groups.order, -1) >= 0) {
-    PN_LIST(int64_t) listed = {0};
+    pn_int_list listed = {0};
     PN_EACH (device, groups.order) {
       if (*device != -1) PN_PUSH(import->arena, &listed, *device);
     }
     pn_expect(import, listed.count, "its groups are empty");
-    plain = (pn_device_groups){.order = {listed.at, listed.count}};
+    plain = (pn_device_groups){.order = PN_AS_INTS(listed)};
   }
   pn_expect(
       import,
@@ -258,40 +257,43 @@ static pn_value *broadcast(const pn_import *import, pn_value *x, const pn_device
     pn_device_groups whole = checked(import, PN_BROADCAST, *groups);
     return pn_collective_broadcast(import->builder, x, &whole);
   }
-  PN_LIST(int64_t) pairs = {0};
+  pn_int_list pairs = {0};
   for (int place = 0; place < order.count; place++) {
     PN_PUSH(import->arena, &pairs, order.at[place - place % pn_group_size(groups)]);
     PN_PUSH(import->arena, &pairs, order.at[place]);
   }
-  return permute(import, x, (pn_ints){pairs.at, pairs.count});
+  return permute(import, x, PN_AS_INTS(pairs));
 }
 
 static pn_values import_broadcast(pn_import *import) {
   pn_device_groups groups = groups_in(import, import->op->attributes);
-  bool is_dynamic = pn_get_int_or(import, "has_dynamic_root", 0);
-  pn_values results =
-      exchange_each(import, import->result_count, groups, is_dynamic ? stack_members : broadcast);
-  for (int i = 0; is_dynamic && i < results.count; i++) {
-    pn_value *row = part_at(import, results.at[i], 0, pn_group_size(&groups), get_root(import, i));
-    ((pn_value **)results.at)[i] =
-        pn_reshape(import->builder, row, import->operands.at[i]->type.dims);
+  int count = import->result_count;
+  if (!pn_get_int_or(import, "has_dynamic_root", 0)) {
+    return exchange_each(import, count, groups, broadcast);
   }
-  return results;
+  pn_values stacks = exchange_each(import, count, groups, stack_members);
+  pn_value **results = PN_NEW_ARRAY(import->arena, pn_value *, count);
+  for (int i = 0; i < count; i++) {
+    pn_value *row = part_at(import, stacks.at[i], 0, pn_group_size(&groups), get_root(import, i));
+    results[i] = pn_reshape(import->builder, row, import->operands.at[i]->type.dims);
+  }
+  return (pn_values){results, count};
 }
 
 // All but the root get zeros.
 static pn_values import_reduce(pn_import *import) {
   pn_builder *builder = import->builder;
   pn_device_groups groups = get_global_groups(import, PN_ALL_REDUCE);
-  pn_values results = exchange_each(import, import->result_count, groups, all_reduce);
-  for (int i = 0; pn_group_size(&groups) > 1 && i < results.count; i++) {
-    pn_value *x = results.at[i], *rank = pn_own_rank(builder, &groups);
+  pn_values totals = exchange_each(import, import->result_count, groups, all_reduce);
+  if (pn_group_size(&groups) == 1) return totals;
+  pn_value **results = PN_NEW_ARRAY(import->arena, pn_value *, totals.count);
+  for (int i = 0; i < totals.count; i++) {
+    pn_value *x = totals.at[i], *rank = pn_own_rank(builder, &groups);
     pn_value *is_root = pn_compare(builder, PN_EQ, rank, get_root(import, i));
     is_root = pn_broadcast(builder, is_root, x->type.dims, (pn_ints){0});
-    ((pn_value **)results.at)[i] =
-        pn_select(builder, is_root, x, pn_full_bits(builder, x->type, 0));
+    results[i] = pn_select(builder, is_root, x, pn_full_bits(builder, x->type, 0));
   }
-  return results;
+  return (pn_values){results, totals.count};
 }
 
 pn_values pn_import_ragged_all_to_all(pn_import *import, pn_entries config) {

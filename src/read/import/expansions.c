@@ -1,6 +1,5 @@
 // Handlers for ops that the IR spells with several others.
 #include "base/numbers.h"
-#include "ir/shapes.h"
 #include "read/import/import.h"
 
 // Broadcasts a scalar, and leaves anything else.
@@ -44,9 +43,9 @@ static pn_value *map_node(const pn_import *import, const pn_node *node, pn_value
   if (!is_scalar || (node->op != PN_OP_CONSTANT && !pn_has_trait(node->op, PN_ELEMENTWISE))) {
     pn_reject(import, PN_UNIMPLEMENTED, "%s is not supported in its body", pn_ops[node->op].name);
   }
-  PN_LIST(pn_value *) operands = {0};
+  pn_value_list operands = {0};
   PN_EACH (operand, node->operands) PN_PUSH(import->arena, &operands, arrays[(*operand)->id]);
-  return pn_build_one(import->builder, node->op, (pn_values){operands.at, operands.count},
+  return pn_build_one(import->builder, node->op, PN_AS_VALUES(operands),
                       (pn_type){node->results.at[0]->type.dtype, dims}, node->attributes);
 }
 
@@ -160,8 +159,8 @@ static pn_values import_batch_norm_training(pn_import *import) {
 static pn_values import_batch_norm_grad(pn_import *import) {
   batch_norm norm = begin_batch_norm(import);
   pn_builder *builder = norm.builder;
-  pn_value *gradient = pn_get_operand(import, 4),
-           *deviation = deviation_from(&norm, pn_get_operand(import, 3));
+  pn_value *gradient = pn_get_operand(import, 4);
+  pn_value *deviation = deviation_from(&norm, pn_get_operand(import, 3));
   pn_value *unit = normalize(&norm, pn_get_operand(import, 2), deviation);
   pn_value *offset_gradient = sum_of(&norm, gradient);
   pn_value *scale_gradient = sum_of(&norm, pn_binary(builder, PN_OP_MULTIPLY, gradient, unit));

@@ -1,32 +1,17 @@
+// Custom calls that go to a handler written against XLA's FFI.
+//
 // Every array in the IR is row-major, so another layout becomes a transpose on each side of the
 // call. Aliased operands and results move to the front, where the planner looks for them.
-#include "read/import/ffi.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/foreign_call.h"
 #include "base/numbers.h"
 #include "base/protobuf.h"
-#include "ir/shapes.h"
+#include "read/import/import.h"
 
 // Bytecode shares dictionaries, so nested ones can multiply.
-enum { MOST_ATTRIBUTES = 1 << 16, TYPED_API_VERSION = 4 };
-
-// JAX keeps them beside the op's own field.
-static const pn_literal *attributes_of(const pn_import *import) {
-  const pn_literal *config = pn_find_attribute(import->op, "mhlo.backend_config");
-  if (!config) config = pn_find_attribute(import->op, "backend_config");
-  return config && config->kind == PN_LITERAL_DICTIONARY ? config : NULL;
-}
-
-bool pn_is_foreign_call(const pn_import *import, const char *target) {
-  if (strncmp(target, "pinion.", strlen("pinion.")) == 0) return false;
-  if (pn_entries_of(pn_find_attribute(import->op, "called_computations")).count) return false;
-  const pn_literal *version = pn_find_attribute(import->op, "api_version");
-  return attributes_of(import) ||
-         (version && version->kind == PN_LITERAL_INTEGER && version->integer == TYPED_API_VERSION);
-}
+enum { MOST_ATTRIBUTES = 1 << 16 };
 
 static void put_dtype(const pn_import *import, pn_text *message, pn_dtype dtype) {
   if (dtype != PN_PRED && pn_dtypes[dtype].bits % 8) {
@@ -192,12 +177,7 @@ static void put_buffers(const pn_import *import, pn_text *call, int field, buffe
   }
 }
 
-static pn_value *reorder(pn_builder *builder, pn_value *x, pn_ints order) {
-  bool keeps = pn_ints_equal(order, pn_ints_range(builder->arena, 0, order.count));
-  return keeps ? x : pn_transpose(builder, x, order);
-}
-
-pn_values pn_import_foreign_call(pn_import *import, const char *target) {
+pn_values pn_import_foreign_call(pn_import *import, const char *target, pn_entries config) {
   pn_arena *arena = import->arena;
   buffers operands = list_buffers(import, false), results = list_buffers(import, true);
   int in_place = place_aliases(import, operands, results), attribute_count = 0;
@@ -205,12 +185,12 @@ pn_values pn_import_foreign_call(pn_import *import, const char *target) {
   pn_proto_put_string(&call, PN_FOREIGN_TARGET, target);
   put_buffers(import, &call, PN_FOREIGN_OPERAND, operands, in_place);
   put_buffers(import, &call, PN_FOREIGN_RESULT, results, in_place);
-  put_attributes(import, &call, pn_entries_of(attributes_of(import)), &attribute_count);
+  put_attributes(import, &call, config, &attribute_count);
 
   pn_value **inputs = PN_NEW_ARRAY(arena, pn_value *, operands.count);
   for (int i = 0; i < operands.count; i++) {
     inputs[operands.at[i].position] =
-        reorder(import->builder, import->operands.at[i], operands.at[i].order);
+        pn_transpose(import->builder, import->operands.at[i], operands.at[i].order);
   }
   pn_type *types = PN_NEW_ARRAY(arena, pn_type, results.count);
   PN_EACH (result, results) types[result->position] = stored_type(arena, result);
@@ -224,8 +204,8 @@ pn_values pn_import_foreign_call(pn_import *import, const char *target) {
 
   pn_value **outputs = PN_NEW_ARRAY(arena, pn_value *, results.count);
   for (int i = 0; i < results.count; i++) {
-    outputs[i] = reorder(import->builder, stored.at[results.at[i].position],
-                         pn_ints_inverse(arena, results.at[i].order));
+    outputs[i] = pn_transpose(import->builder, stored.at[results.at[i].position],
+                              pn_ints_inverse(arena, results.at[i].order));
   }
   return (pn_values){outputs, results.count};
 }

@@ -5,11 +5,14 @@
 #include <string.h>
 
 #include "ir/print.h"
-#include "read/sharding.h"
+#include "read/import/sharding.h"
+
+// A region computes again a constant expression from outside of up to this many ops.
+enum { MOST_CLONED_OPS = 256 };
 
 // The outer values that the regions of one op use.
 typedef struct {
-  PN_LIST(pn_value *) values;
+  pn_value_list values;
   pn_map positions; // From a value's address to its place in the list.
   const pn_import *owner;
   bool allowed;
@@ -78,14 +81,14 @@ static pn_value *capture(pn_open_graph *scope, pn_value *outer) {
 // The value that stands in `scope` for one of the enclosing scope `home`.
 static pn_value *localize(pn_open_graph *scope, pn_value *value, const pn_open_graph *home) {
   if (scope == home) return value;
-  int budget = 256;
+  int budget = MOST_CLONED_OPS;
   if (is_constant_expression(value, &budget)) return clone_expression(scope->builder, value);
   return capture(scope, localize(scope->outer, value, home));
 }
 
 static pn_values flat_operands(const pn_import *import) {
   pn_importer *importer = import->importer;
-  PN_LIST(pn_value *) operands = {0};
+  pn_value_list operands = {0};
   PN_EACH (number, import->op->operands) {
     const pn_binding *binding = &importer->bindings[*number];
     pn_expect(import, binding->scope, "an operand comes from outside its function");
@@ -93,7 +96,7 @@ static pn_values flat_operands(const pn_import *import) {
       PN_PUSH(import->arena, &operands, localize(importer->scope, *leaf, binding->scope));
     }
   }
-  return (pn_values){operands.at, operands.count};
+  return PN_AS_VALUES(operands);
 }
 
 static int leaf_count(const pn_import *import, pn_value_range values) {
@@ -127,7 +130,20 @@ static const pn_type *flat_types(const pn_import *import, pn_value_range values)
   return types;
 }
 
-// Checks the leaves against each declared array type.
+// Handlers rely on this: every array that they are given has a type that the parser accepted.
+static void check_leaves(const pn_import *import, const char *what, int position,
+                         const pn_syntax_type *type, pn_values leaves) {
+  if (type->kind == PN_TYPE_ARRAY && !pn_types_equal(type->array, leaves.at[0]->type)) {
+    pn_reject(import, PN_INVALID_ARGUMENT, "%s %d is %s, but is declared as %s", what, position,
+              pn_type_name(import->arena, leaves.at[0]->type),
+              pn_type_name(import->arena, type->array));
+  }
+  PN_EACH (member, type->members) {
+    if ((*member)->leaf_count) check_leaves(import, what, position, *member, leaves);
+    leaves = pn_values_after(leaves, (*member)->leaf_count);
+  }
+}
+
 static void bind(const pn_import *import, const char *what, pn_value_range values,
                  pn_values leaves) {
   pn_importer *importer = import->importer;
@@ -136,16 +152,33 @@ static void bind(const pn_import *import, const char *what, pn_value_range value
     pn_reject(import, PN_INVALID_ARGUMENT, "the number of %ss is %d, but is declared as %d", what,
               leaves.count, expected);
   }
-  for (int number = values.first; number < values.first + values.count; number++) {
-    const pn_syntax_type *type = importer->syntax->types.at[number];
-    if (type->kind == PN_TYPE_ARRAY && !pn_types_equal(type->array, leaves.at[next]->type)) {
-      pn_reject(import, PN_INVALID_ARGUMENT, "%s %d is %s, but is declared as %s", what,
-                number - values.first, pn_type_name(import->arena, leaves.at[next]->type),
-                pn_type_name(import->arena, type->array));
-    }
-    pn_values own = {type->leaf_count ? leaves.at + next : NULL, type->leaf_count};
-    importer->bindings[number] = (pn_binding){own, importer->scope};
+  for (int i = 0; i < values.count; i++) {
+    const pn_syntax_type *type = importer->syntax->types.at[values.first + i];
+    pn_values own = pn_values_part(leaves, next, type->leaf_count);
+    check_leaves(import, what, i, type, own);
+    importer->bindings[values.first + i] = (pn_binding){own, importer->scope};
     next += type->leaf_count;
+  }
+}
+
+static void add_handler(pn_importer *importer, const pn_handler *handler) {
+  *pn_map_slot(importer->arena, &importer->handlers, handler->name, strlen(handler->name)) =
+      (void *)handler;
+}
+
+void pn_add_handlers(pn_importer *importer) {
+  pn_handler *elementwise = PN_NEW_ARRAY(importer->arena, pn_handler, PN_OP_COUNT);
+  for (pn_op op = 0; op < PN_OP_COUNT; op++) {
+    elementwise[op] =
+        (pn_handler){pn_ops[op].name, pn_import_plain, pn_ops[op].operand_count, op, false};
+    if (pn_has_trait(op, PN_ELEMENTWISE)) add_handler(importer, &elementwise[op]);
+  }
+  const pn_handler *lists[] = {pn_array_handlers, pn_control_handlers, pn_expanding_handlers,
+                               pn_sharding_handlers, pn_collective_handlers};
+  for (int i = 0; i < PN_COUNT_OF(lists); i++) {
+    for (const pn_handler *handler = lists[i]; handler->name; handler++) {
+      add_handler(importer, handler);
+    }
   }
 }
 
@@ -167,7 +200,7 @@ static void import_op(pn_import *import) {
   const pn_syntax_op *op = import->op;
   const pn_handler *handler = pn_map_get(&import->importer->handlers, op->name, strlen(op->name));
   if (!handler) {
-    bool is_chlo = strncmp(op->name, "chlo.", strlen("chlo.")) == 0;
+    bool is_chlo = pn_starts_with(pn_string_bytes(op->name), "chlo.");
     pn_reject(import, PN_UNIMPLEMENTED, "this op is not supported%s",
               is_chlo ? "; lower CHLO to StableHLO first" : "");
   }
@@ -224,7 +257,7 @@ pn_regions pn_import_regions(const pn_import *import, const pn_syntax_block *blo
     add_captured_parameters(&scopes[i]);
     graphs[i] = pn_builder_finish(scopes[i].builder, scopes[i].results);
   }
-  if (captured) *captured = (pn_values){shared->values.at, shared->values.count};
+  if (captured) *captured = PN_AS_VALUES(shared->values);
   if (import->builder) import->builder->location = import->location;
   return (pn_regions){graphs, count};
 }

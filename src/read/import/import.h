@@ -5,6 +5,7 @@
 #pragma once
 
 #include "ir/builder.h"
+#include "ir/shapes.h"
 #include "read/syntax.h"
 
 typedef struct pn_open_graph pn_open_graph;
@@ -41,6 +42,12 @@ typedef struct {
   pn_op ir_op; // From its handler's row.
 } pn_import;
 
+// For asking about an op that is in no graph, such as a function, and for rejecting it.
+static inline pn_import pn_import_of(pn_importer *importer, const pn_syntax_op *op) {
+  return (pn_import){
+      .importer = importer, .arena = importer->arena, .op = op, .location = op->location};
+}
+
 typedef struct {
   const char *name;
   pn_values (*handle)(pn_import *import);
@@ -54,7 +61,15 @@ typedef struct {
   { name, handle, operand_count, PN_OP_##op, false }
 
 // Each list ends with a row that has no name.
-extern const pn_handler pn_array_handlers[], pn_control_handlers[], pn_expanding_handlers[];
+extern const pn_handler pn_array_handlers[], pn_control_handlers[], pn_expanding_handlers[],
+    pn_sharding_handlers[], pn_collective_handlers[];
+
+void pn_add_handlers(pn_importer *importer);
+
+// Notes the module's functions and meshes. Returns the function to run, once it is known that its
+// calls can be inlined.
+const pn_syntax_op *pn_declare_symbols(pn_importer *importer);
+const pn_syntax_op *pn_find_function(const pn_import *import, const pn_literal *name);
 
 // Messages begin with the op's place and name.
 _Noreturn void pn_reject(const pn_import *import, pn_code code, const char *format, ...)
@@ -71,8 +86,14 @@ pn_values pn_only_result(const pn_import *import, pn_value *value);
 // The handler's IR op, with the op's operands and declared results.
 pn_values pn_import_node(const pn_import *import, pn_attributes attributes, pn_regions regions);
 pn_values pn_import_plain(pn_import *import);
+pn_values pn_import_as(pn_import *import, pn_op op); // The same, as another op.
 pn_values pn_forward_operands(pn_import *import);
+
+// Handlers that have a file to themselves, or that a custom call's target leads to.
 pn_values pn_import_rng(pn_import *import);
+pn_values pn_import_custom_call(pn_import *import);
+pn_values pn_import_foreign_call(pn_import *import, const char *target, pn_entries config);
+pn_values pn_import_ragged_all_to_all(pn_import *import, pn_entries config);
 
 // Attributes. Those without a default value must be present; a missing list is empty.
 const pn_literal *pn_get(const pn_import *import, const char *name, pn_literal_kind kind);
@@ -99,5 +120,3 @@ pn_regions pn_import_regions(const pn_import *import, const pn_syntax_block *blo
 // Applies a region that works on scalars to each element of arrays, or of broadcast scalars.
 pn_value *pn_map_region(const pn_import *import, const pn_graph *body, pn_values inputs,
                         pn_ints dims);
-
-const pn_syntax_op *pn_find_function(const pn_import *import, const pn_literal *name);

@@ -1,11 +1,11 @@
 // Handlers for Shardy's ops, which become annotations for the partitioner.
-#include "read/sharding.h"
+#include "read/import/sharding.h"
 
 #include <string.h>
 
 #include "base/numbers.h"
-#include "ir/shapes.h"
 
+// A mesh, with what only the importer needs of it.
 typedef struct {
   pn_mesh mesh;
   pn_map axes;    // By name, with those of size 1.
@@ -222,7 +222,7 @@ pn_values pn_constrain_results(const pn_import *import, pn_values results) {
   int64_t device = shardings.count ? mesh_of(import, shardings.at[0].value)->device : 0;
   if (device) {
     PN_PUSH(import->arena, &import->importer->annotations->channels,
-            {results.at[0]->node->attributes.channel, device});
+            {pn_get_int(import, "channel_id"), device});
   }
   return results;
 }

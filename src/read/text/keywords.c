@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
+#include "read/text/literals.h"
 #include "read/text/sharding.h"
 
 // A row without an op applies to all others. One without a name is a structure, whose entries
@@ -56,9 +56,8 @@ void pn_add_attribute(pn_arena *arena, pn_syntax_op *op, const char *name,
 }
 
 void pn_parse_attributes(pn_scanner *s, pn_syntax_op *op) {
-  pn_entries entries = {0};
   pn_consume(s, "{");
-  pn_parse_entries(s, "}", &entries);
+  pn_entries entries = pn_parse_entries(s, "}");
   PN_EACH (entry, entries) pn_add_attribute(s->arena, op, entry->name, entry->value);
 }
 
@@ -120,7 +119,7 @@ static const char *role_of_name(const pn_syntax_op *op) {
 }
 
 void pn_parse_clause(pn_scanner *s, pn_syntax_op *op) {
-  if (strncmp(op->name, "sdy.", strlen("sdy.")) == 0) {
+  if (pn_starts_with(pn_string_bytes(op->name), "sdy.")) {
     pn_parse_sharding_clause(s, op);
   } else if (*s->at == '{') {
     pn_parse_attributes(s, op);
@@ -131,8 +130,7 @@ void pn_parse_clause(pn_scanner *s, pn_syntax_op *op) {
     pn_consume(s, "]");
   } else {
     const char *start = s->at;
-    bool is_name =
-        pn_accept(s, "@") || *s->at == '"' || ((*s->at | ' ') >= 'a' && (*s->at | ' ') <= 'z');
+    bool is_name = pn_accept(s, "@") || *s->at == '"' || pn_is_letter(*s->at);
     const char *name = is_name ? pn_scan_name(s) : NULL, *role = role_of_name(op);
     if (name && pn_accept(s, "=")) {
       parse_keyword_value(s, op, name);

@@ -1,15 +1,14 @@
-// Types and attributes in StableHLO text.
+#include "read/text/literals.h"
+
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
 #include "read/text/sharding.h"
 
 static void descend(pn_scanner *s) {
   if (++s->depth > PN_MAX_LITERAL_DEPTH) pn_syntax_error(s, "brackets nest too deeply");
 }
 
-// One size and the 'x' after it; -1 for a size that is not known.
+// One size and the 'x' after it; -1 for a size that is not known. A huge one saturates.
 static int64_t parse_size(pn_scanner *s) {
   const char *at = s->at;
   int64_t size = pn_is_digit(*at) ? 0 : -1;
@@ -56,11 +55,10 @@ static const pn_syntax_type *parse_named_type(pn_scanner *s) {
     pn_unexpected(s, "a type");
   }
   if (*s->at == '<') pn_skip_brackets(s);
-  if (strncmp(start, "!quant.", strlen("!quant.")) == 0) {
+  if (pn_starts_with(name, "!quant.")) {
     return pn_other_type(s->arena, "a quantized type");
   }
-  return pn_other_type(
-      s->arena, pn_format(s->arena, "type %.*s", (int)pn_min((int64_t)name.size, 80), start));
+  return pn_other_type(s->arena, pn_format(s->arena, "type %.*s", pn_shown_size(name), start));
 }
 
 static const pn_syntax_type *parse_any_type(pn_scanner *s) {
@@ -171,7 +169,7 @@ static const pn_literal *parse_number(pn_scanner *s, bool may_have_type) {
     bits = pn_scan_element(s, dtype);
     s->at = end;
   }
-  return pn_new_literal(s->arena, pn_number_literal(dtype, bits));
+  return pn_number_literal(s->arena, dtype, bits);
 }
 
 static const pn_literal *parse_list(pn_scanner *s, const char *closer) {
@@ -182,19 +180,20 @@ static const pn_literal *parse_list(pn_scanner *s, const char *closer) {
   return pn_list_literal(s->arena, items);
 }
 
-void pn_parse_entries(pn_scanner *s, const char *closer, pn_entries *entries) {
-  for (int i = 0; pn_next_item(s, closer, i); i++) {
+// A name without a value is a flag that is set.
+pn_entries pn_parse_entries(pn_scanner *s, const char *closer) {
+  pn_entries entries = {0};
+  while (pn_next_item(s, closer, entries.count)) {
     const char *name = pn_scan_name(s);
-    PN_PUSH(
-        s->arena, entries,
-        {name, pn_accept(s, "=") ? pn_parse_literal(s, true) : pn_integer_literal(s->arena, 1)});
+    const pn_literal *value =
+        pn_accept(s, "=") ? pn_parse_literal(s, true) : pn_integer_literal(s->arena, 1);
+    PN_PUSH(s->arena, &entries, {name, value});
   }
+  return entries;
 }
 
 static const pn_literal *parse_dictionary(pn_scanner *s, const char *closer) {
-  pn_literal dictionary = {.kind = PN_LITERAL_DICTIONARY};
-  pn_parse_entries(s, closer, &dictionary.entries);
-  return pn_new_literal(s->arena, dictionary);
+  return pn_dictionary_literal(s->arena, pn_parse_entries(s, closer));
 }
 
 // `names` are those of the two lettered dimensions, then that of the spatial ones.
@@ -240,10 +239,10 @@ void pn_parse_convolution_dims(pn_scanner *s, pn_entries *entries) {
 
 static const pn_literal *parse_convolution_attribute(pn_scanner *s) {
   if (pn_accept(s, "raw")) return parse_dictionary(s, ">");
-  pn_literal dictionary = {.kind = PN_LITERAL_DICTIONARY};
-  pn_parse_convolution_dims(s, &dictionary.entries);
+  pn_entries roles = {0};
+  pn_parse_convolution_dims(s, &roles);
   pn_consume(s, ">");
-  return pn_new_literal(s->arena, dictionary);
+  return pn_dictionary_literal(s->arena, roles);
 }
 
 // StableHLO's structures become dictionaries, and its enumerations strings. Others are skipped.
@@ -271,7 +270,7 @@ static const pn_literal *parse_dialect_attribute(pn_scanner *s) {
   }
   pn_scan_word(s);
   if (*s->at == '<') pn_skip_brackets(s);
-  return pn_new_literal(s->arena, (pn_literal){0});
+  return pn_other_literal(s->arena);
 }
 
 static const pn_literal *parse_array(pn_scanner *s) {
@@ -286,9 +285,8 @@ static const pn_literal *parse_array(pn_scanner *s) {
 static const pn_literal *parse_word(pn_scanner *s) {
   if (pn_accept(s, "dense")) return parse_dense(s);
   if (pn_accept(s, "array")) return parse_array(s);
-  if (pn_accept(s, "true") || pn_accept(s, "unit"))
-    return pn_new_literal(s->arena, pn_number_literal(PN_PRED, 1));
-  if (pn_accept(s, "false")) return pn_new_literal(s->arena, pn_number_literal(PN_PRED, 0));
+  if (pn_accept(s, "true") || pn_accept(s, "unit")) return pn_number_literal(s->arena, PN_PRED, 1);
+  if (pn_accept(s, "false")) return pn_number_literal(s->arena, PN_PRED, 0);
   if (pn_next_is(s, "dense_resource")) {
     pn_syntax_error(s, "the text lacks this constant's elements");
   }
@@ -300,8 +298,9 @@ static const pn_literal *parse_any_literal(pn_scanner *s, bool may_have_type) {
   if (pn_accept(s, "[")) return parse_list(s, "]");
   if (pn_accept(s, "{")) return parse_dictionary(s, "}");
   if (pn_accept(s, "<")) return parse_dictionary(s, ">");
-  if (*s->at == '"')
+  if (*s->at == '"') {
     return pn_new_literal(s->arena, (pn_literal){PN_LITERAL_STRING, .elements = pn_scan_string(s)});
+  }
   if (pn_accept(s, "@")) return pn_string_literal(s->arena, pn_scan_name(s));
   if (*s->at == '#') return parse_dialect_attribute(s);
   return *s->at == '-' || pn_is_digit(*s->at) ? parse_number(s, may_have_type) : parse_word(s);

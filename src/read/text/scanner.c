@@ -1,14 +1,9 @@
 #include "read/text/scanner.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/text.h"
-
 static bool is_word_character(char c) {
-  return pn_is_digit(c) || ((c | ' ') >= 'a' && (c | ' ') <= 'z') || c == '_' || c == '.' ||
-         c == '$';
+  return pn_is_digit(c) || pn_is_letter(c) || c == '_' || c == '.' || c == '$';
 }
 
 // The length of the white space at `at`: ASCII's, a no-break space or a byte order mark.
@@ -27,7 +22,8 @@ void pn_scanner_move(pn_scanner *scanner, const char *to) {
 
 pn_scanner pn_scanner_over(pn_arena *arena, pn_bytes text, const char *name) {
   const char *copy = pn_bytes_copy(arena, text).data;
-  pn_scanner scanner = {arena, copy, .end = copy + text.size, .name = pn_format(arena, "%s", name)};
+  pn_scanner scanner = {arena, copy, .end = copy + text.size, .name = pn_format(arena, "%s", name),
+                        .number.arena = arena};
   pn_scanner_move(&scanner, copy);
   return scanner;
 }
@@ -110,8 +106,8 @@ static int hex_digit(char c) {
 
 // The byte that two hexadecimal digits spell, or -1.
 static int hex_byte(const char *at) {
-  return hex_digit(at[0]) < 0 || hex_digit(at[1]) < 0 ? -1
-                                                      : hex_digit(at[0]) << 4 | hex_digit(at[1]);
+  if (hex_digit(at[0]) < 0 || hex_digit(at[1]) < 0) return -1;
+  return hex_digit(at[0]) << 4 | hex_digit(at[1]);
 }
 
 // The closing quote of the string that starts at `quote`.
@@ -142,8 +138,7 @@ pn_bytes pn_scan_string(pn_scanner *scanner) {
 const char *pn_scan_name(pn_scanner *scanner) {
   if (*scanner->at == '"') return pn_scan_string(scanner).data;
   if (!is_word_character(*scanner->at)) pn_unexpected(scanner, "a name");
-  pn_bytes word = pn_scan_word(scanner);
-  return memcpy(PN_NEW_ARRAY(scanner->arena, char, word.size + 1), word.data, word.size);
+  return pn_bytes_copy(scanner->arena, pn_scan_word(scanner)).data;
 }
 
 pn_bytes pn_scan_hex_string(pn_scanner *scanner) {
@@ -180,7 +175,6 @@ static uint64_t scan_bits(pn_scanner *scanner, int bits) {
 int64_t pn_scan_integer(pn_scanner *scanner) { return (int64_t)scan_bits(scanner, 64); }
 
 static double scan_decimal(pn_scanner *scanner) {
-  enum { LONGEST = 800 };
   const char *start = scanner->at, *at = start + (*start == '-');
   if (!pn_is_digit(*at)) pn_unexpected(scanner, "a number");
   while (pn_is_digit(*at)) at++;
@@ -189,11 +183,10 @@ static double scan_decimal(pn_scanner *scanner) {
     const char *exponent = at + 1 + (at[1] == '-' || at[1] == '+');
     while (pn_is_digit(*exponent)) at = ++exponent;
   }
-  if (at - start > LONGEST) pn_syntax_error(scanner, "this number has too many digits");
-  char number[LONGEST + 1];
-  *(char *)mempcpy(number, start, (size_t)(at - start)) = 0;
+  scanner->number.size = 0;
+  pn_append(&scanner->number, start, (size_t)(at - start));
   pn_scanner_move(scanner, at);
-  return pn_parse_number(number);
+  return pn_parse_number(scanner->number.data);
 }
 
 uint64_t pn_scan_element(pn_scanner *scanner, pn_dtype dtype) {

@@ -1,9 +1,11 @@
-// Scanning StableHLO text, and parsing the types and attributes in it.
+// Scanning StableHLO text into words, strings and numbers.
 //
 // The scanner always rests on the start of a token: whatever takes one also skips the space and
 // comments after it.
 #pragma once
 
+#include "base/numbers.h"
+#include "base/text.h"
 #include "read/syntax.h"
 
 typedef struct {
@@ -13,7 +15,8 @@ typedef struct {
   const char *name;
   const char *counted, *line_start; // Lines have been counted up to `counted`.
   int line;
-  int depth; // Of the types and attributes being parsed.
+  int depth;      // Of the types and attributes being parsed.
+  pn_text number; // The last decimal, with a NUL after it.
 } pn_scanner;
 
 pn_scanner pn_scanner_over(pn_arena *arena, pn_bytes text, const char *name);
@@ -42,15 +45,7 @@ pn_bytes pn_scan_hex_string(pn_scanner *scanner);
 void pn_skip_brackets(pn_scanner *scanner); // From an opening bracket to its match.
 
 static inline bool pn_is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool pn_is_letter(char c) { return (c | ' ') >= 'a' && (c | ' ') <= 'z'; }
 
-const pn_syntax_type *pn_parse_type(pn_scanner *scanner);
-void pn_parse_types(pn_scanner *scanner, pn_syntax_types *types); // Parenthesised, or just one.
-
-// After a keyword of an op, a colon belongs to the op and not to the value.
-const pn_literal *pn_parse_literal(pn_scanner *scanner, bool may_have_type);
-
-// Parses "name = value, ..." and `closer`.
-void pn_parse_entries(pn_scanner *scanner, const char *closer, pn_entries *entries);
-
-// Parses such as "[b, 0, f]x[0, i, o]->[b, 0, f]".
-void pn_parse_convolution_dims(pn_scanner *scanner, pn_entries *entries);
+// How much of a word a message shows, for "%.*s".
+static inline int pn_shown_size(pn_bytes word) { return (int)pn_min((int64_t)word.size, 80); }

@@ -1,9 +1,5 @@
 #include "read/text/sharding.h"
 
-#include <string.h>
-
-#include "base/numbers.h"
-
 typedef const pn_literal *(*item_parser)(pn_scanner *);
 
 static void put(pn_scanner *s, pn_entries *entries, const char *name, const pn_literal *value) {

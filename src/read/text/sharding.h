@@ -3,7 +3,7 @@
 
 #include "read/text/scanner.h"
 
-// Parses such an attribute, from its '#' on, into the form that read/sharding.h describes. Returns
+// Parses such an attribute, from its '#' on, into the form that read/syntax.h describes. Returns
 // NULL, having taken nothing, at any other.
 const pn_literal *pn_parse_sharding_attribute(pn_scanner *scanner);
 

@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <string.h>
 
-#include "base/numbers.h"
 #include "ir/print.h"
 #include "read/text/keywords.h"
+#include "read/text/literals.h"
 #include "read/text/locations.h"
 #include "read/text/sharding.h"
 
@@ -34,8 +34,6 @@ typedef struct {
   pn_syntax_types result_types;
 } draft;
 
-static int printable(pn_bytes name) { return (int)pn_min((int64_t)name.size, 80); }
-
 static pn_bytes scan_value_name(parser *p) {
   if (*p->scanner->at != '%') pn_unexpected(p->scanner, "a value");
   return pn_scan_word(p->scanner);
@@ -47,7 +45,7 @@ static void define(parser *p, pn_bytes name, pn_value_range values) {
   pn_value_range *range = *slot;
   if (range->count) {
     p->scanner->at = name.data;
-    pn_syntax_error(p->scanner, "%.*s is already defined", printable(name),
+    pn_syntax_error(p->scanner, "%.*s is already defined", pn_shown_size(name),
                     (const char *)name.data);
   }
   *range = values;
@@ -60,7 +58,7 @@ static int parse_use(parser *p) {
   int64_t position = pn_accept(p->scanner, "#") ? pn_scan_integer(p->scanner) : 0;
   if (!range || position < 0 || position >= range->count) {
     p->scanner->at = name.data;
-    pn_syntax_error(p->scanner, "%.*s is not defined, or has too few values", printable(name),
+    pn_syntax_error(p->scanner, "%.*s is not defined, or has too few values", pn_shown_size(name),
                     (const char *)name.data);
   }
   return range->first + (int)position;
@@ -102,7 +100,7 @@ static void check_operand_types(parser *p, const pn_syntax_op *op, pn_syntax_typ
 
 static const pn_literal *parse_optional_dictionary(parser *p) {
   if (*p->scanner->at == '{') return pn_parse_literal(p->scanner, true);
-  return pn_new_literal(p->arena, (pn_literal){0});
+  return pn_other_literal(p->arena);
 }
 
 // "(%name: type {attributes} loc(...), ...)". Only a function's arguments have attributes.
@@ -157,8 +155,11 @@ static void parse_signature(parser *p, draft *d) {
   pn_syntax_types types = {0};
   pn_consume(s, ":");
   bool is_function = *s->at == '(';
-  if (is_function) pn_parse_types(s, &types);
-  if (!is_function) types = parse_bare_types(p);
+  if (is_function) {
+    pn_parse_types(s, &types);
+  } else {
+    types = parse_bare_types(p);
+  }
   if (is_function || pn_next_is(s, "->")) {
     pn_consume(s, "->");
     check_operand_types(p, d->op, types);
@@ -247,6 +248,7 @@ static void parse_function(parser *p, draft *d) {
 static void parse_values_passed_on(parser *p, draft *d) {
   parse_optional_attributes(p, d->op);
   if (pn_accept(p->scanner, "(")) pn_consume(p->scanner, ")");
+  // After a barrier without results, a value can only be the next op's result.
   if (*p->scanner->at != '%' || (!d->result_count && strstr(d->op->name, "barrier"))) return;
   do {
     parse_operand(p, d->op);
@@ -292,21 +294,24 @@ static void parse_while(parser *p, draft *d) {
 static const char *plain_name(const char *name) {
   static const char *const dialects[] = {"stablehlo.", "func.", "builtin."};
   for (int i = 0; i < PN_COUNT_OF(dialects); i++) {
-    if (strncmp(name, dialects[i], strlen(dialects[i])) == 0) return name + strlen(dialects[i]);
+    if (pn_starts_with(pn_string_bytes(name), dialects[i])) return name + strlen(dialects[i]);
   }
   return name;
 }
 
 // The region that "applies <name>" stands for.
 static void add_applying_region(parser *p, pn_syntax_op *op, const char *name, int init) {
-  int first = p->syntax.types.count;
-  for (int i = 0; i < 3; i++) PN_PUSH(p->arena, &p->syntax.types, type_of(p, init));
-  pn_syntax_op *ops = PN_NEW_ARRAY(p->arena, pn_syntax_op, 2);
-  ops[0] = (pn_syntax_op){.name = name, .results = {first + 2, 1}};
-  ops[1] = (pn_syntax_op){.name = "return"};
-  pn_syntax_block block = {.arguments = {first, 2}};
-  for (int i = 0; i < 3; i++) PN_PUSH(p->arena, &ops[i / 2].operands, first + i);
-  for (int i = 0; i < 2; i++) PN_PUSH(p->arena, &block.ops, &ops[i]);
+  int left = p->syntax.types.count, right = left + 1, result = left + 2;
+  for (int value = left; value <= result; value++) {
+    PN_PUSH(p->arena, &p->syntax.types, type_of(p, init));
+  }
+  pn_syntax_op applying = {.name = name, .results = {result, 1}}, returning = {.name = "return"};
+  PN_PUSH(p->arena, &applying.operands, left);
+  PN_PUSH(p->arena, &applying.operands, right);
+  PN_PUSH(p->arena, &returning.operands, result);
+  pn_syntax_block block = {.arguments = {left, 2}};
+  PN_PUSH(p->arena, &block.ops, PN_COPY_ARRAY(p->arena, pn_syntax_op, &applying, 1));
+  PN_PUSH(p->arena, &block.ops, PN_COPY_ARRAY(p->arena, pn_syntax_op, &returning, 1));
   PN_PUSH(p->arena, &op->regions, block);
 }
 

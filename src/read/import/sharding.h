@@ -1,18 +1,9 @@
-// Importing what concerns several devices: Shardy's meshes and shardings, and collectives.
-//
-// Both parsers give Shardy's attributes as these dictionaries:
-//   mesh      {axes: [{name, size}], device_ids}
-//   axis      {name, part: {pre_size, size}}
-//   sharding  {mesh, dims: [{axes, closed, priority}], replicated, unreduced, reduction}
-//   groups    {mesh, axes}
-// Where one has a mesh, that may be the name of one instead. In a program of one partition the
-// shardings mean nothing, and are not looked at.
+// Importing Shardy's meshes and shardings. In a program of one partition the shardings mean
+// nothing, and are not looked at.
 #pragma once
 
 #include "ir/annotations.h"
 #include "read/import/import.h"
-
-extern const pn_handler pn_sharding_handlers[], pn_collective_handlers[];
 
 void pn_declare_mesh(const pn_import *mesh_op);
 
@@ -31,5 +22,3 @@ pn_values pn_constrain_results(const pn_import *import, pn_values results);
 
 // Raises if the program has several partitions, whose shardings would then be in XLA's older form.
 void pn_refuse_gspmd(const pn_import *import);
-
-pn_values pn_import_ragged_all_to_all(pn_import *import, pn_entries config);
