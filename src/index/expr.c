@@ -21,7 +21,7 @@ static void start(draft *sum, int64_t constant) {
 }
 
 static const pn_index *intern(pn_index_space *space, pn_index shape) {
-  int64_t key[5 + 2 * MOST_TERMS];
+  int64_t key[4 + 2 * MOST_TERMS];
   int size = 0;
   key[size++] = (shape.operand ? (int64_t)shape.operand->id << 8 : 0) | shape.kind;
   key[size++] = shape.constant;
@@ -122,7 +122,9 @@ static void bound(const draft *sum, int64_t *min, int64_t *max) {
 }
 
 static const pn_index *finish(pn_index_space *space, draft *sum) {
-  for (int round = 0; round < MOST_TERMS && join_digits(space, sum);) round++;
+  for (int round = 0; round < MOST_TERMS; round++) {
+    if (!join_digits(space, sum)) break;
+  }
   if (sum->count == 1 && sum->at[0].scale == 1 && !sum->constant) return sum->at[0].atom;
   pn_index shape = {PN_INDEX_SUM, .constant = sum->constant, .terms = {sum->at, sum->count}};
   bound(sum, &shape.min, &shape.max);
@@ -287,6 +289,7 @@ const pn_index *pn_index_substitute(pn_index_space *space, const pn_index *x,
   return finish(space, &sum);
 }
 
+// Without these, a clamp passes its operand on, and a lookup gives 0.
 enum { CLAMPS = 1 << 0, LOOKS_UP = 1 << 1 };
 
 static int64_t evaluate(const pn_index *x, const int64_t *values, int count, unsigned flags) {
@@ -323,24 +326,4 @@ int64_t pn_index_step(const pn_index *x) {
   int64_t step = x->kind != PN_INDEX_SUM;
   PN_EACH (term, x->terms) step = pn_gcd(step, term->scale);
   return step;
-}
-
-void pn_print_index(pn_text *text, const pn_index *x) {
-  static const char *const names[] = {"", "v", "div", "mod", "clamp", "lookup"};
-  pn_print(text, "%s", names[x->kind]);
-  if (x->operand) {
-    pn_print(text, "(");
-    pn_print_index(text, x->operand);
-    if (x->kind == PN_INDEX_CLAMP) pn_print(text, ", %" PRId64, x->min);
-    pn_print(text, ", %" PRId64 ")", x->kind == PN_INDEX_CLAMP ? x->max : x->constant);
-    return;
-  }
-  PN_EACH (term, x->terms) {
-    if (term != x->terms.at) pn_print(text, " + ");
-    if (term->scale != 1) pn_print(text, "%" PRId64 "*", term->scale);
-    pn_print_index(text, term->atom);
-  }
-  if (!x->terms.count || x->constant) {
-    pn_print(text, "%s%" PRId64, x->terms.count ? " + " : "", x->constant);
-  }
 }

@@ -6,7 +6,6 @@
 
 #include "base/hash.h"
 #include "base/list.h"
-#include "base/text.h"
 
 typedef enum {
   PN_INDEX_SUM,      // Of the terms and `constant`. No term is itself a sum.
@@ -82,5 +81,3 @@ static inline bool pn_index_is_constant(const pn_index *x) { return x->min == x-
 // The constant part of x, and the largest number known to divide the rest (0 if there is none).
 int64_t pn_index_offset(const pn_index *x);
 int64_t pn_index_step(const pn_index *x);
-
-void pn_print_index(pn_text *text, const pn_index *x);

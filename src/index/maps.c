@@ -33,6 +33,7 @@ pn_position pn_any_position(pn_index_space *space, pn_ints dims, int64_t first_n
   return position;
 }
 
+// Notes that the operand is used only where x is in 0..size-1, and keeps x there.
 static const pn_index *require_within(pn_index_space *space, pn_operand_use *use, const pn_index *x,
                                       int64_t size) {
   pn_bound bound;

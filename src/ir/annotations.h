@@ -27,19 +27,18 @@ typedef struct {
   const pn_mesh *mesh;
   PN_LIST(pn_stated_dim) dims;
   pn_mesh_axes replicated; // Propagation must not add these.
-  pn_mesh_axes
-      unreduced; // The array is what the devices along these hold, combined by `reduction`.
+  // The array is what the devices along these hold, combined by `reduction`.
+  pn_mesh_axes unreduced;
   pn_op reduction;
 } pn_stated_sharding;
 
 typedef enum {
   PN_CONSTRAINT,     // sharding: the result lies as stated.
-  PN_SHARDING_GROUP, // sharding, whose result is unused: the operands of a group's nodes should lie
-                     // alike.
+  PN_SHARDING_GROUP, // sharding, with no use: the operands of a group's nodes should lie alike.
   PN_MANUAL,         // manual: the region sees only its device's part along the manual axes.
 } pn_annotation_kind;
 
-// What a sharding or manual node's `annotation` is the position of.
+// A sharding or manual node's attribute is the position of one of these in `of_nodes`.
 typedef struct {
   pn_annotation_kind kind;
   // A constraint's, where NULL leaves it open; or those of a manual node's operands and results.

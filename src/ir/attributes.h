@@ -1,4 +1,6 @@
 // What an op needs to know besides its operands and result types.
+//
+// Flags and enumerations are int64_t too, so that ir/fields.h can treat them all alike.
 #pragma once
 
 #include "base/list.h"
@@ -49,6 +51,7 @@ typedef struct {
   int64_t resident_blocks, nanoseconds;
 } pn_attention_tiling;
 
+// plan/attention.h says what these mean.
 typedef struct {
   pn_ints dims;     // Of the domain: any batch dimensions, then the rows and the columns.
   pn_ints strides;  // For each result in turn: along the batch dimensions, the rows and its width.
@@ -84,7 +87,7 @@ typedef union {
   int64_t placement;  // barrier: a pn_placement
   int64_t lower;      // cholesky
   int64_t shared;     // multiply: it may have copies elsewhere, so it is always rounded
-  int64_t algorithm;  // rng_bit_generator
+  int64_t algorithm;  // rng_bit_generator: a pn_rng_algorithm
   struct {
     int64_t direction, total_order;
   } compare;
@@ -130,7 +133,7 @@ typedef union {
   const pn_convolution *convolution;
   const pn_routine *routine;
   const pn_attention *attention;
-  const void *box; // Any of the three above.
+  const void *box; // Any of the three above, for ir/fields.c.
   pn_custom_call custom_call;
   struct {
     pn_custom_call target; // Without settings.

@@ -24,16 +24,13 @@ pn_value *pn_add_parameter(pn_builder *builder, pn_type type) {
   return parameter;
 }
 
-static pn_values copy_values(pn_arena *arena, pn_values values) {
-  return (pn_values){PN_COPY_ARRAY(arena, pn_value *, values.at, values.count), values.count};
-}
-
 static void mark_definitions(bool *needed, pn_values values) {
   PN_EACH (value, values) {
     if ((*value)->node) needed[(*value)->node->id] = true;
   }
 }
 
+// A collective keeps its order among effects, but may be dropped or merged: ir/ops.h.
 static bool must_stay(const pn_node *node) {
   return node->op != PN_OP_COLLECTIVE && pn_is_effectful(node);
 }
@@ -54,8 +51,8 @@ static void drop_unneeded_nodes(pn_arena *arena, pn_graph *graph) {
 
 const pn_graph *pn_builder_finish(pn_builder *builder, pn_values results) {
   pn_graph *graph = builder->graph;
-  graph->parameters = (pn_values){builder->parameters.at, builder->parameters.count};
-  graph->results = copy_values(builder->arena, results);
+  graph->parameters = PN_AS_VALUES(builder->parameters);
+  graph->results = pn_values_kept(builder->arena, results);
   drop_unneeded_nodes(builder->arena, graph);
   graph->value_count = 0;
   PN_EACH (parameter, graph->parameters) (*parameter)->id = graph->value_count++;
@@ -189,7 +186,7 @@ static pn_node *append_node(pn_builder *builder, const pn_node_spec *spec) {
   *node = (pn_node){
       .op = spec->op,
       .id = graph->nodes.count,
-      .operands = copy_values(arena, spec->operands),
+      .operands = pn_values_kept(arena, spec->operands),
       .results = {results, spec->result_count},
       .regions = {PN_COPY_ARRAY(arena, const pn_graph *, regions.at, regions.count), regions.count},
       .location = builder->location,
@@ -287,7 +284,7 @@ static const pn_graph *rewrite_graph(pn_arena *arena, const pn_graph *graph, rew
   if (result) return result;
   pn_builder *builder = pn_builder_create(arena);
   PN_EACH (parameter, graph->parameters) pn_add_parameter(builder, (*parameter)->type);
-  pn_values parameters = {builder->parameters.at, builder->parameters.count};
+  pn_values parameters = PN_AS_VALUES(builder->parameters);
   result = pn_builder_finish(builder, copy_graph(builder, graph, parameters, rewrite));
   *pn_map_slot(arena, &rewrite->rewritten, &key, sizeof key) = (void *)result;
   return result;

@@ -1,8 +1,11 @@
 // Building graphs. Builders copy the lists that they are given, except a constant's elements.
+//
+// Equal nodes are merged as they are added, so two values that are computed alike are one pointer.
+// A builder checks no types; the verifier does.
 #pragma once
 
 #include "base/hash.h"
-#include "ir/ir.h"
+#include "ir/lists.h"
 
 typedef struct {
   pn_op op;
@@ -17,7 +20,7 @@ typedef struct pn_builder {
   pn_arena *arena;
   pn_graph *graph;
   pn_source_location location; // Given to new nodes.
-  PN_LIST(pn_value *) parameters;
+  pn_value_list parameters;
   pn_map nodes; // For finding equal nodes.
   // If set, sees each node first, and returns values that stand for it or `.at == NULL`.
   pn_values (*fold)(struct pn_builder *builder, const pn_node_spec *spec);
@@ -61,6 +64,7 @@ pn_value *pn_scalar(pn_builder *builder, pn_dtype dtype, double value);
 pn_value *pn_iota(pn_builder *builder, pn_type type, int64_t dimension);
 pn_value *pn_unary(pn_builder *builder, pn_op op, pn_value *x);
 pn_value *pn_binary(pn_builder *builder, pn_op op, pn_value *a, pn_value *b);
+pn_value *pn_with_number(pn_builder *builder, pn_op op, pn_value *x, double number); // x op number
 pn_value *pn_compare(pn_builder *builder, pn_direction direction, pn_value *a, pn_value *b);
 pn_value *pn_select(pn_builder *builder, pn_value *condition, pn_value *yes, pn_value *no);
 pn_value *pn_convert(pn_builder *builder, pn_value *x, pn_dtype dtype);

@@ -16,7 +16,7 @@ pn_reduction pn_reduction_of(pn_op op) {
 
 pn_value *pn_neutral(pn_builder *builder, pn_op op, pn_dtype dtype) {
   if (op != PN_OP_ADD) return pn_identity_of(builder, op, dtype);
-  pn_value *zero = pn_full(builder, (pn_type){.dtype = pn_real_dtype(dtype)}, -0.0);
+  pn_value *zero = pn_scalar(builder, pn_real_dtype(dtype), -0.0);
   return pn_is_complex(dtype) ? pn_binary(builder, PN_OP_COMPLEX, zero, zero) : zero;
 }
 
@@ -95,10 +95,12 @@ static pn_value *all_reduce_unevenly(pn_builder *builder, pn_value *x, pn_op op,
   pn_value *numbers = list_places(builder, groups->order, pn_group_size(groups));
   pn_device_groups everyone = {.sizes = numbers->type.dims, .strides = PN_INTS(1)};
   pn_value *all = exchange(builder, (pn_collective){PN_ALL_GATHER, .groups = everyone}, x);
-  pn_ints dims = all->type.dims, none = {0};
-  pn_value *counts = pn_compare(builder, PN_EQ, pn_broadcast(builder, numbers, dims, PN_INTS(0)),
-                                pn_broadcast(builder, own_entry(builder, numbers), dims, none));
-  pn_value *ignored = pn_broadcast(builder, pn_identity_of(builder, op, x->type.dtype), dims, none);
+  pn_ints dims = all->type.dims;
+  pn_value *each = pn_broadcast(builder, numbers, dims, PN_INTS(0));
+  pn_value *own = pn_broadcast_scalar(builder, own_entry(builder, numbers), dims);
+  pn_value *counts = pn_compare(builder, PN_EQ, each, own);
+  pn_value *ignored =
+      pn_broadcast_scalar(builder, pn_identity_of(builder, op, x->type.dtype), dims);
   return pn_reduce_with(builder, op, pn_select(builder, counts, all, ignored), PN_INTS(0));
 }
 

@@ -97,7 +97,7 @@ const void *pn_field_value(pn_op op, const pn_attributes *attributes, const pn_f
 }
 
 static const char *copy_string(pn_arena *arena, const char *string) {
-  return PN_COPY_ARRAY(arena, char, string, strlen(string) + 1);
+  return pn_bytes_copy(arena, pn_string_bytes(string)).data;
 }
 
 static void own_custom_call(pn_arena *arena, pn_custom_call *call) {

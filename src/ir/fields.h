@@ -1,4 +1,7 @@
 // The fields of each op's attributes, described once for copying, comparing and printing.
+//
+// The builder merges nodes whose listed fields are equal, so every field that can change a result
+// must be in the table of fields.c.
 #pragma once
 
 #include "ir/ir.h"

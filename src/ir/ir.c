@@ -6,14 +6,6 @@
 const pn_op_info pn_ops[PN_OP_COUNT] = {PN_OPS(X)};
 #undef X
 
-pn_values pn_values_joined(pn_arena *arena, pn_values first, pn_values second) {
-  pn_value **values = PN_NEW_ARRAY(arena, pn_value *, first.count + second.count);
-  int count = 0;
-  PN_EACH (value, first) values[count++] = *value;
-  PN_EACH (value, second) values[count++] = *value;
-  return (pn_values){values, count};
-}
-
 bool pn_is_effectful(const pn_node *node) {
   PN_EACH (region, node->regions) {
     if ((*region)->effectful) return true;

@@ -68,6 +68,7 @@ struct pn_graph {
   bool effectful; // It holds an effectful node, at any depth.
 };
 
+// Where the caller keeps a parameter or a result. Executables store these numbers.
 typedef enum { PN_IN_DEVICE, PN_IN_PINNED_HOST, PN_IN_UNPINNED_HOST } pn_memory_kind;
 
 // What the caller says about a parameter of the program.
@@ -121,8 +122,6 @@ static inline pn_placement pn_placement_of(const pn_value *value) {
   const pn_node *barrier = pn_defined_by(value, PN_OP_BARRIER);
   return barrier ? barrier->attributes.placement : PN_UNPLACED;
 }
-
-pn_values pn_values_joined(pn_arena *arena, pn_values first, pn_values second);
 
 bool pn_is_effectful(const pn_node *node); // Itself, or through its regions.
 

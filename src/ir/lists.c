@@ -99,6 +99,14 @@ pn_values pn_values_kept(pn_arena *arena, pn_values values) {
   return (pn_values){PN_COPY_ARRAY(arena, pn_value *, values.at, values.count), values.count};
 }
 
+pn_values pn_values_joined(pn_arena *arena, pn_values first, pn_values second) {
+  pn_value **values = PN_NEW_ARRAY(arena, pn_value *, first.count + second.count);
+  int count = 0;
+  PN_EACH (value, first) values[count++] = *value;
+  PN_EACH (value, second) values[count++] = *value;
+  return (pn_values){values, count};
+}
+
 bool pn_same_values(pn_values a, pn_values b) {
   bool same = a.count == b.count;
   for (int i = 0; same && i < a.count; i++) same = a.at[i] == b.at[i];

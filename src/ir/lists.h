@@ -38,4 +38,5 @@ static inline pn_values pn_values_after(pn_values values, int start) {
 }
 
 pn_values pn_values_kept(pn_arena *arena, pn_values values); // A copy, whose `at` is never NULL.
+pn_values pn_values_joined(pn_arena *arena, pn_values first, pn_values second);
 bool pn_same_values(pn_values a, pn_values b);

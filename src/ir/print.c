@@ -15,8 +15,11 @@ static void print_list(pn_text *text, pn_ints ints) {
 }
 
 static void print_type(pn_text *text, pn_type type) {
-  type.dtype == PN_TOKEN ? pn_print(text, "token")
-                         : pn_print_array_type(text, type.dtype, type.dims);
+  if (type.dtype == PN_TOKEN) {
+    pn_print(text, "token");
+  } else {
+    pn_print_array_type(text, type.dtype, type.dims);
+  }
 }
 
 const char *pn_type_name(pn_arena *arena, pn_type type) {
@@ -67,6 +70,7 @@ static void print_custom_call(pn_text *text, const pn_custom_call *call) {
   }
 }
 
+// A routine is a row of integers: target/routine.h.
 static void print_routine(pn_text *text, const int64_t *row) {
   int count = sizeof(pn_routine) / sizeof *row;
   while (count && !row[count - 1]) count--;

@@ -49,7 +49,7 @@ pn_factor pn_factor_of(pn_arena *arena, pn_values operands, const pn_dot *how, i
   pn_factor factor = {operands.at[side], side ? how->rhs_batch : how->lhs_batch,
                       .contracting = side ? how->rhs_contracting : how->lhs_contracting};
   uint64_t bound = pn_ints_mask(factor.batch) | pn_ints_mask(factor.contracting);
-  factor.free = pn_ints_without(arena, pn_ints_range(arena, 0, pn_rank(factor.value)), bound);
+  factor.free = pn_ints_of_mask(arena, ~bound, pn_rank(factor.value));
   return factor;
 }
 

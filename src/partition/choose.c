@@ -176,7 +176,7 @@ static void drop_unusable(const pn_frame *frame, pn_division *division) {
         pn_compose(frame->numbering, division->factoring, array, division->splits, spread);
     if (unusable < 0) continue;
     division->splits[unusable] = (pn_split){0};
-    array = -1;
+    array = -1; // That may leave another unusable.
   }
 }
 
@@ -250,33 +250,52 @@ pn_division pn_division_giving(const pn_frame *frame, const pn_node *node, pn_sp
   return division;
 }
 
-// Of equal prices, the division into more parts wins, and then the one that suits the results.
-pn_division pn_choose_division(const pn_frame *frame, const pn_node *node) {
-  pn_division best = undivided(frame, node);
-  defer_sums(frame, &best);
-  int arrays = best.factoring->arrays, count = 0;
-  int64_t *turns = PN_NEW_ARRAY(frame->arena, int64_t, arrays + 2), *split_arrays = turns + 2;
+typedef struct {
+  pn_division division;
+  double price;
+  int digits;
+} candidate;
+
+// Of equal prices, the division into more parts wins, and then the earlier one.
+static void consider(const pn_frame *frame, candidate *best, pn_ints turns, manner how) {
+  pn_split splits[PN_MOST_FACTORS];
+  pn_division trial = best->division;
+  trial.splits = splits;
+  fill(frame, &trial, turns, how);
+  double price = price_of(frame, &trial);
+  int digits = __builtin_popcountll(digits_taken(&trial));
+  if (price > best->price || (price == best->price && digits <= best->digits)) return;
+  memcpy(best->division.splits, splits, trial.factoring->factors.count * sizeof *splits);
+  best->price = price;
+  best->digits = digits;
+}
+
+// The arrays that have a split to offer. The results come first, so that they win ties.
+static pn_ints split_arrays(const pn_frame *frame, const pn_node *node) {
+  int arrays = node->operands.count + node->results.count;
+  pn_int_list split = {0};
   for (int i = 0; i < arrays; i++) {
     int array = (node->operands.count + i) % arrays;
-    if (home_at(frame, node, array) && pn_splitting_digits(offer_of(frame, node, array)))
-      split_arrays[count++] = array;
+    if (!home_at(frame, node, array)) continue;
+    if (pn_splitting_digits(offer_of(frame, node, array))) PN_PUSH(frame->arena, &split, array);
   }
-  pn_split splits[PN_MOST_FACTORS];
-  pn_division trial = best;
-  trial.splits = splits;
-  double lowest = INFINITY;
-  int leaders = (int)pn_min(count, MOST_LEADERS), most_digits = 0;
-  for (int i = 0; i < leaders * leaders * MANNER_COUNT && lowest > 0; i++) {
-    turns[0] = split_arrays[i / leaders % leaders];
-    turns[1] = split_arrays[i % leaders];
-    if (turns[0] == turns[1] && leaders > 1) continue;
-    fill(frame, &trial, (pn_ints){turns, count + 2}, (manner)(i / leaders / leaders));
-    double price = price_of(frame, &trial);
-    int digits = __builtin_popcountll(digits_taken(&trial));
-    if (price > lowest || (price == lowest && digits <= most_digits)) continue;
-    memcpy(best.splits, splits, best.factoring->factors.count * sizeof *splits);
-    lowest = price;
-    most_digits = digits;
+  return PN_AS_INTS(split);
+}
+
+// Each pair of the first few arrays leads once, and then all take a turn.
+pn_division pn_choose_division(const pn_frame *frame, const pn_node *node) {
+  candidate best = {undivided(frame, node), .price = INFINITY};
+  defer_sums(frame, &best.division);
+  pn_ints arrays = split_arrays(frame, node);
+  pn_ints leaders = pn_ints_part(arrays, 0, pn_min(arrays.count, MOST_LEADERS));
+  for (manner how = 0; how < MANNER_COUNT; how++) {
+    PN_EACH (first, leaders) {
+      PN_EACH (second, leaders) {
+        if (first == second && leaders.count > 1) continue;
+        consider(frame, &best, pn_ints_joined(frame->arena, PN_INTS(*first, *second), arrays), how);
+        if (!best.price) return best.division;
+      }
+    }
   }
-  return best;
+  return best.division;
 }

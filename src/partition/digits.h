@@ -72,18 +72,3 @@ pn_device_groups pn_groups_of(const pn_numbering *numbering, pn_split split);
 // The scalar `first + step * part`, in s32 if that holds it with room to spare, and else in s64.
 pn_value *pn_part_start(pn_builder *builder, const pn_numbering *numbering, pn_split split,
                         int64_t step, int64_t first);
-
-// How an array lies on the devices. Each dimension is cut into equal parts, after padding at its
-// end. The padding may hold anything.
-typedef struct {
-  pn_split *dims;
-  int rank;
-  // The array is what the devices along these digits hold, combined by `reduction`.
-  pn_digit_set partial;
-  pn_op reduction;
-} pn_spread;
-
-pn_spread pn_replicated(pn_arena *arena, int rank);
-bool pn_spreads_equal(pn_spread a, pn_spread b);
-pn_digit_set pn_splitting_digits(pn_spread spread);
-pn_type pn_local_type(const pn_numbering *numbering, pn_type type, pn_spread spread);

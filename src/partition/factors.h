@@ -5,7 +5,7 @@
 // none, in which case the op needs it whole. Splitting a factor splits all the arrays that have it.
 #pragma once
 
-#include "partition/digits.h"
+#include "partition/spread.h"
 
 typedef enum {
   PN_PARALLEL, // Its parts are independent.

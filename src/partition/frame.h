@@ -1,5 +1,4 @@
-// What the parts of the partitioner share: a graph being rewritten, and how one of its ops is
-// split.
+// What the files that divide ops share: a graph being rewritten, and how one of its ops is split.
 #pragma once
 
 #include "partition/propagate.h"
@@ -12,6 +11,7 @@ typedef struct {
 
 typedef PN_LIST(pn_version) pn_versions;
 
+// A graph on its way into the program of one device.
 typedef struct {
   pn_arena *arena;
   const pn_numbering *numbering;
@@ -20,9 +20,9 @@ typedef struct {
   const pn_sharded_graph *scope;
   pn_builder *builder;
   pn_versions *versions; // By value id: those built so far.
-  const int *uses;
-  pn_spread *results; // Those that the graph's results must have.
-  const bool *totals; // In a loop's body, the carries that it only adds to; else NULL.
+  const int *uses;       // By value id.
+  pn_spread *results;    // Those that the graph's results must have.
+  const bool *totals;    // In a loop's body, the carries that it only adds to; else NULL.
 } pn_frame;
 
 // versions.c
@@ -81,3 +81,6 @@ pn_value *pn_join_spans(pn_local_op *op); // Stands for a concatenate along a sp
 
 // lookups.c: indexed factors.
 pn_values pn_build_lookup(pn_local_op *op);
+
+// transfers.c: a send or a receive, for all the devices along `copies`.
+pn_values pn_transfer_once(pn_frame *frame, const pn_node *node, pn_digit_set copies);

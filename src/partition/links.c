@@ -1,5 +1,6 @@
 #include "partition/links.h"
 
+// The links that have work to do, for the stated dimensions up to one priority.
 typedef struct {
   const pn_numbering *numbering;
   int64_t priority;
@@ -8,7 +9,7 @@ typedef struct {
     pn_links links;
     int next;
   } queues[PN_LEVEL_COUNT];
-} stage;
+} runner;
 
 // The split that a factor should have, and the size of the array that it comes from.
 typedef struct {
@@ -17,14 +18,14 @@ typedef struct {
   int source;
 } offer;
 
-static void enqueue(stage *r, pn_link *link) {
+static void enqueue(runner *r, pn_link *link) {
   for (pn_link_level level = link->level; level <= link->last_level; level++) {
     if (!link->queued[level]) PN_PUSH(r->numbering->arena, &r->queues[level].links, link);
     link->queued[level] = true;
   }
 }
 
-static pn_link *dequeue(stage *r) {
+static pn_link *dequeue(runner *r) {
   for (r->level = 0; r->level < PN_LEVEL_COUNT; r->level++) {
     __auto_type queue = &r->queues[r->level];
     if (queue->next < queue->links.count) {
@@ -37,16 +38,16 @@ static pn_link *dequeue(stage *r) {
   return NULL;
 }
 
-static bool has_joined(const stage *r, const pn_home *home, int d) {
+static bool has_joined(const runner *r, const pn_home *home, int d) {
   return !home->stated || home->stated->dims.at[d].priority <= r->priority;
 }
 
-static bool may_grow(const stage *r, const pn_home *home, int d) {
+static bool may_grow(const runner *r, const pn_home *home, int d) {
   return has_joined(r, home, d) && (!home->stated || home->stated->dims.at[d].open);
 }
 
 // Of splits that disagree the larger array's wins, since that is the dearer one to move.
-static bool collect_offers(const stage *r, const pn_link *link, offer *offers) {
+static bool collect_offers(const runner *r, const pn_link *link, offer *offers) {
   const pn_factoring *factoring = link->factoring;
   pn_split splits[PN_MOST_FACTORS];
   bool any = false;
@@ -73,7 +74,7 @@ static bool collect_offers(const stage *r, const pn_link *link, offer *offers) {
   return any;
 }
 
-static void extend(stage *r, const pn_link *link, int array, const pn_factor_term *term,
+static void extend(runner *r, const pn_link *link, int array, const pn_factor_term *term,
                    pn_split offered) {
   const pn_numbering *numbering = r->numbering;
   pn_home *home = link->homes[array];
@@ -95,7 +96,7 @@ static void extend(stage *r, const pn_link *link, int array, const pn_factor_ter
   PN_EACH (other, home->links) enqueue(r, *other);
 }
 
-static bool may_reach(const stage *r, const pn_link *link, int array) {
+static bool may_reach(const runner *r, const pn_link *link, int array) {
   if (!link->homes[array]) return false;
   if (array < link->operands) return !link->no_backward;
   return !link->no_forward && !(link->broadcasts && r->level < PN_LAST_RESORT);
@@ -114,7 +115,7 @@ static int weightiest(const offer *offers, int count) {
   return best;
 }
 
-static void run_link(stage *r, const pn_link *link) {
+static void run_link(runner *r, const pn_link *link) {
   const pn_factoring *factoring = link->factoring;
   offer offers[PN_MOST_FACTORS];
   if (!collect_offers(r, link, offers)) return;
@@ -130,7 +131,7 @@ static void run_link(stage *r, const pn_link *link) {
 }
 
 void pn_run_links(const pn_numbering *numbering, pn_links links, pn_ints priorities) {
-  stage r = {.numbering = numbering};
+  runner r = {.numbering = numbering};
   PN_EACH (priority, priorities) {
     r.priority = *priority;
     PN_EACH (link, links) enqueue(&r, *link);

@@ -1,11 +1,10 @@
 // Building an op on its operands' parts. Most ops only get smaller types.
 #include "ir/collectives.h"
-#include "ir/shapes.h"
-#include "partition/arrays.h"
 #include "partition/frame.h"
+#include "partition/masks.h"
 
 static pn_values only(const pn_local_op *op, pn_value *result) {
-  return pn_values_joined(op->builder->arena, PN_VALUES(result), (pn_values){0});
+  return pn_values_kept(op->builder->arena, PN_VALUES(result));
 }
 
 static int64_t parts_of(const pn_local_op *op, pn_split split) {
@@ -119,13 +118,8 @@ pn_values pn_build_divided(pn_frame *frame, const pn_division *division) {
       types[array - operands] = pn_local_type(frame->numbering, value->type, spreads[array]);
     }
   }
-  pn_local_op op = {
-      frame,
-      frame->builder,
-      division,
-      node,
-      spreads,
-      parts,
-      {node->op, {parts, operands}, types, node->results.count, node->regions, node->attributes}};
+  pn_node_spec spec = {node->op,      {parts, operands}, types, node->results.count,
+                       node->regions, node->attributes};
+  pn_local_op op = {frame, frame->builder, division, node, spreads, parts, spec};
   return build(&op);
 }

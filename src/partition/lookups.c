@@ -3,9 +3,8 @@
 // Each device serves the indices that fall in its own part. What it reads for any other is a
 // negative zero, so the sum over the devices is exactly the element.
 #include "ir/collectives.h"
-#include "ir/shapes.h"
-#include "partition/arrays.h"
 #include "partition/frame.h"
+#include "partition/masks.h"
 
 static pn_split indexed_split(const pn_local_op *op, int d) {
   return pn_split_at(op->division, 0, d, PN_INDEXED);
@@ -15,21 +14,18 @@ static int64_t whole_size(const pn_local_op *op, int d) {
   return pn_dim(op->node->operands.at[0], d);
 }
 
-static pn_value *with_number(pn_builder *builder, pn_op op, pn_value *x, int64_t number) {
-  return pn_binary(builder, op, x, pn_full(builder, x->type, (double)number));
-}
-
 // In a signed type that holds any position in the operand. An index that is too large stays so.
 static pn_value *signed_index(const pn_local_op *op, pn_value *index) {
   pn_dtype dtype = index->type.dtype;
-  if (dtype == PN_U64) index = with_number(op->builder, PN_OP_MINIMUM, index, 1L << 62);
+  if (dtype == PN_U64) index = pn_with_number(op->builder, PN_OP_MINIMUM, index, 0x1p62);
   bool is_narrow = dtype == PN_S32 || pn_dtypes[dtype].bits < 32;
   PN_EACH (size, op->node->operands.at[0]->type.dims) is_narrow &= *size <= INT32_MAX / 4;
   return pn_convert(op->builder, index, is_narrow ? PN_S32 : PN_S64);
 }
 
 static pn_value *clamped(pn_builder *builder, pn_value *index, int64_t last) {
-  return with_number(builder, PN_OP_MINIMUM, with_number(builder, PN_OP_MAXIMUM, index, 0), last);
+  index = pn_with_number(builder, PN_OP_MAXIMUM, index, 0);
+  return pn_with_number(builder, PN_OP_MINIMUM, index, (double)last);
 }
 
 // From the start of the device's part.
@@ -49,17 +45,18 @@ static pn_value *nothing(const pn_local_op *op) {
 // Where a window of `size` elements starts along a dimension, from the start of the device's part.
 static pn_value *window_start(const pn_local_op *op, int d, int64_t size) {
   const pn_node *node = op->node;
-  pn_value *start = node->op == PN_OP_SLICE
-                        ? pn_full(op->builder, (pn_type){.dtype = PN_S64},
-                                  (double)node->attributes.slice.starts.at[d])
-                        : op->operands[node->operands.count - pn_rank(op->operands[0]) + d];
+  pn_value *start =
+      node->op == PN_OP_SLICE
+          ? pn_scalar(op->builder, PN_S64, (double)node->attributes.slice.starts.at[d])
+          : op->operands[node->operands.count - pn_rank(op->operands[0]) + d];
   return relative(op, clamped(op->builder, signed_index(op, start), whole_size(op, d) - size), d);
 }
 
 // The `size` elements from `start` on, with anything for those that `x` lacks.
 static pn_value *overlap(pn_builder *builder, pn_value *x, int d, pn_value *start, int64_t size) {
   x = pn_pad_along(builder, x, d, size - 1, size - 1, NULL);
-  return pn_cut_at(builder, x, d, with_number(builder, PN_OP_ADD, start, size - 1), size);
+  return pn_cut_at(builder, x, d, pn_with_number(builder, PN_OP_ADD, start, (double)(size - 1)),
+                   size);
 }
 
 // Cuts along the indexed dimensions, which leaves the op nothing to do along them.
@@ -124,13 +121,12 @@ static pn_values build_gather_or_scatter(pn_local_op *op) {
   pn_values results = pn_build(builder, &op->spec);
   if (!gathers || !is_own) return results; // A scatter drops what falls outside by itself.
   pn_ints dims = op->spec.types[0].dims;
-  pn_ints places =
-      pn_ints_without(arena, pn_ints_range(arena, 0, dims.count), pn_ints_mask(how->window_dims));
+  pn_ints places = pn_ints_of_mask(arena, ~pn_ints_mask(how->window_dims), dims.count);
   is_own = pn_reshape(builder, is_own, pn_ints_picked(arena, dims, places));
   is_own = pn_broadcast(builder, is_own, dims, places);
   pn_value *found =
       pn_select(builder, is_own, results.at[0], pn_broadcast_scalar(builder, nothing(op), dims));
-  return pn_values_joined(arena, PN_VALUES(found), (pn_values){0});
+  return pn_values_kept(arena, PN_VALUES(found));
 }
 
 pn_values pn_build_lookup(pn_local_op *op) {

@@ -1,8 +1,7 @@
-// Walking the program: control flow, manual regions, calls to the host, and the ports.
+// Walking the program: control flow, manual regions, and the parameters and results.
 #include "partition/partition.h"
 
 #include "ir/collectives.h"
-#include "ir/shapes.h"
 #include "ir/verify.h"
 #include "partition/frame.h"
 
@@ -94,15 +93,17 @@ static void divide_carrier(pn_frame *frame, const pn_node *node) {
   }
   const pn_graph **graphs = PN_NEW_ARRAY(arena, const pn_graph *, node->regions.count);
   for (int r = 0; r < node->regions.count; r++) {
-    graphs[r] = divide_graph(frame, &regions[r], is_case || r ? spreads : &decision,
-                             !is_case && r ? find_totals(arena, node) : NULL);
+    bool is_condition = !is_case && r == 0, is_body = !is_case && r == 1;
+    graphs[r] = divide_graph(frame, &regions[r], is_condition ? &decision : spreads,
+                             is_body ? find_totals(arena, node) : NULL);
   }
+  // The operands come last, since dividing a body may leave its carries partial.
   pn_value **operands = PN_NEW_ARRAY(arena, pn_value *, node->operands.count);
-  for (int i = 0; i < node->operands.count; i++) {
-    pn_spread spread = !is_case && i < count ? spreads[i]
-                       : i < is_case
-                           ? decision
-                           : home_spread(regions, regions->graph->parameters.at[i - is_case]);
+  if (is_case) operands[0] = pn_fetch(frame, node->operands.at[0], decision);
+  for (int i = is_case; i < node->operands.count; i++) {
+    bool is_carry = !is_case && i < count;
+    pn_spread spread =
+        is_carry ? spreads[i] : home_spread(regions, regions->graph->parameters.at[i - is_case]);
     operands[i] = pn_fetch(frame, node->operands.at[i], spread);
   }
   pn_node_spec spec = pn_spec_of(arena, node, (pn_values){operands, node->operands.count});
@@ -150,51 +151,6 @@ static void divide_manual(pn_frame *frame, const pn_node *node) {
   }
 }
 
-// The branch of the device that calls the host, or that of those that do not.
-static const pn_graph *transfer_branch(pn_arena *arena, const pn_node *node, bool calls) {
-  pn_builder *builder = pn_builder_create(arena);
-  builder->location = node->location;
-  PN_EACH (operand, node->operands) pn_add_parameter(builder, (*operand)->type);
-  pn_values parameters = {builder->parameters.at, builder->parameters.count};
-  pn_node_spec spec = pn_spec_of(arena, node, parameters);
-  if (calls) return pn_builder_finish(builder, pn_build(builder, &spec));
-  pn_value *token = parameters.at[parameters.count - 1];
-  if (node->op == PN_OP_SEND) return pn_builder_finish(builder, PN_VALUES(token));
-  return pn_builder_finish(builder, PN_VALUES(pn_full_bits(builder, spec.types[0], 0), token));
-}
-
-// One device calls the host for all those along the free axes, and hands them the reply.
-static pn_values transfer_once(pn_frame *frame, const pn_node *node, pn_digit_set free) {
-  pn_builder *builder = frame->builder;
-  pn_device_groups groups = pn_groups_of(frame->numbering, pn_split_of_set(free));
-  int64_t caller = 0;
-  PN_EACH (listed, frame->annotations->channels) {
-    if (listed->channel == node->attributes.channel && !frame->scope->manual)
-      caller = listed->device;
-  }
-  pn_value *operands[3], *rank = pn_own_rank(builder, &groups);
-  operands[0] = pn_convert(
-      builder, pn_compare(builder, PN_NE, rank, pn_full(builder, rank->type, (double)caller)),
-      PN_S32);
-  for (int i = 0; i < node->operands.count; i++) {
-    const pn_value *operand = node->operands.at[i];
-    operands[i + 1] = pn_fetch(frame, operand, pn_replicated(frame->arena, pn_rank(operand)));
-  }
-  const pn_graph *branches[] = {transfer_branch(frame->arena, node, true),
-                                transfer_branch(frame->arena, node, false)};
-  pn_node_spec spec = {PN_OP_CASE,
-                       {operands, node->operands.count + 1},
-                       pn_spec_of(frame->arena, node, node->operands).types,
-                       node->results.count,
-                       .regions = {branches, 2}};
-  pn_values results = pn_build(builder, &spec);
-  if (node->op == PN_OP_SEND) return results;
-  pn_ints sources = pn_ints_filled(frame->arena, (int)pn_group_size(&groups), caller);
-  pn_value *reply = caller ? pn_permute(builder, results.at[0], sources, &groups)
-                           : pn_collective_broadcast(builder, results.at[0], &groups);
-  return pn_values_joined(frame->arena, PN_VALUES(reply), PN_VALUES(results.at[1]));
-}
-
 static bool can_split(const pn_division *division, int operand, int d) {
   PN_EACH (term, division->factoring->terms[operand]) {
     if (term->dimension != d) continue;
@@ -225,11 +181,11 @@ static void divide_op(pn_frame *frame, const pn_node *node) {
   if (node->results.count == 1 && pn_is_lazy(frame, node->results.at[0])) return;
   if (frame->totals && node->op == PN_OP_ADD) leave_total_partial(frame, node);
   pn_division division = pn_choose_division(frame, node);
-  pn_digit_set free = pn_grid_of(frame->numbering, frame->scope->manual);
-  bool is_shared_call = free && (node->op == PN_OP_SEND || node->op == PN_OP_RECV);
+  pn_digit_set copies = pn_grid_of(frame->numbering, frame->scope->manual);
+  bool is_shared_call = copies && (node->op == PN_OP_SEND || node->op == PN_OP_RECV);
   for (int i = 0; i < node->operands.count; i++) note_gathering(frame, &division, i);
   pn_values parts =
-      is_shared_call ? transfer_once(frame, node, free) : pn_build_divided(frame, &division);
+      is_shared_call ? pn_transfer_once(frame, node, copies) : pn_build_divided(frame, &division);
   for (int i = 0; i < parts.count; i++) {
     define(frame, node->results.at[i], pn_spread_under(frame, &division, node->operands.count + i),
            parts.at[i]);

@@ -8,8 +8,8 @@ typedef struct {
   const pn_numbering *numbering;
   const pn_annotations *annotations;
   pn_links links;
-  PN_LIST(int64_t) priorities; // Rising.
-  pn_map groups;               // From a name to its first member's home.
+  pn_int_list priorities;
+  pn_map groups; // From a name to its first member's home.
 } linker;
 
 static const pn_annotation *annotation_of(const linker *l, const pn_node *node) {
@@ -23,12 +23,8 @@ static pn_home *new_home(linker *l, const pn_sharded_graph *scope, pn_type type)
 }
 
 static void note_priority(linker *l, int64_t priority) {
-  if (pn_ints_find((pn_ints){l->priorities.at, l->priorities.count}, priority) >= 0) return;
+  if (pn_ints_find(PN_AS_INTS(l->priorities), priority) >= 0) return;
   PN_PUSH(l->arena, &l->priorities, priority);
-  int64_t *at = l->priorities.at;
-  int place = l->priorities.count - 1;
-  for (; place && at[place - 1] > priority; place--) at[place] = at[place - 1];
-  at[place] = priority;
 }
 
 static pn_digit_set digits_along(const linker *l, const pn_mesh *mesh, pn_mesh_axes axes) {
@@ -41,6 +37,7 @@ static void require_free(const linker *l, const pn_sharded_graph *scope, pn_digi
            "a sharding within a manual computation uses a manual axis, or an unlike mesh");
 }
 
+// Gives a home what the program states of it, if anything. Returns the home.
 static pn_home *state(linker *l, const pn_sharded_graph *scope, pn_home *home,
                       const pn_stated_sharding *stated) {
   if (!stated) return home;
@@ -107,7 +104,8 @@ static void link_control_flow(linker *l, pn_sharded_graph *scope, const pn_node 
   for (int r = 0; r < node->regions.count; r++) {
     pn_sharded_graph *region = &site->regions[r];
     link_graph(l, region, node->regions.at[r], scope->manual, parameters);
-    for (int i = 0; (is_case || r) && i < node->results.count; i++) {
+    if (!is_case && r == 0) continue; // A loop's condition.
+    for (int i = 0; i < node->results.count; i++) {
       carry(l, home_of(region, region->graph->results.at[i]), home_of(scope, node->results.at[i]));
     }
   }
@@ -256,7 +254,7 @@ static pn_split presentable(const linker *l, const pn_mesh *mesh, const pn_home 
     pn_split axis = pn_split_along(l->numbering, mesh, (pn_mesh_axes){&mesh->axes.at[i], 1, 1});
     if (!pn_is_prefix(axis, pn_split_part(split, kept.count, split.count - kept.count))) continue;
     kept = pn_splits_joined(kept, axis);
-    i = -1;
+    i = -1; // Any axis may come next.
   }
   return kept;
 }
@@ -296,7 +294,7 @@ pn_propagation pn_propagate(const pn_numbering *numbering, const pn_module *modu
   for (int i = 0; i < main->results.count; i++) {
     link_alike(&l, home_of(&found.main, main->results.at[i]), results[i], PN_STATED_LINKS);
   }
-  pn_run_links(numbering, l.links, (pn_ints){l.priorities.at, l.priorities.count});
+  pn_run_links(numbering, l.links, pn_ints_sorted(l.arena, PN_AS_INTS(l.priorities)));
   for (int i = 0; i < main->parameters.count; i++) settle_port(&l, parameters[i]);
   for (int i = 0; i < main->results.count; i++) {
     settle_port(&l, results[i]);

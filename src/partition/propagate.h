@@ -9,7 +9,7 @@ typedef struct {
   pn_spread spread;
   const pn_stated_sharding *stated; // Or NULL.
   pn_digit_set barred;              // Propagation must not add these.
-  bool is_port;
+  bool is_port;                     // It is a parameter or a result of the program.
   PN_LIST(struct pn_link *) links;
 } pn_home;
 
@@ -21,6 +21,7 @@ typedef struct {
   const pn_factoring *tiling;
 } pn_border;
 
+// What propagation has found of one node.
 typedef struct {
   const pn_factoring *factoring; // NULL for control flow and annotations.
   pn_sharded_graph *regions;     // Of control flow and manual nodes.
@@ -30,10 +31,11 @@ typedef struct {
   int laziness;
 } pn_site;
 
+// One use of a graph, with the homes of its arrays.
 struct pn_sharded_graph {
   const pn_graph *graph;
-  pn_digit_set manual;
-  pn_site *sites; // By node id.
+  pn_digit_set manual; // Of the manual regions around it.
+  pn_site *sites;      // By node id.
   // By value id. A lazy value made of constants and scalars alone has none: it is equally at hand
   // in any spread, and must not tie together the unrelated arrays that use it.
   pn_home **homes;

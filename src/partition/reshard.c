@@ -4,7 +4,7 @@
 #include "partition/reshard.h"
 
 #include "ir/collectives.h"
-#include "partition/arrays.h"
+#include "partition/masks.h"
 
 // So that of two ways with equal bytes, the one with fewer collectives wins.
 static const double collective_bytes = 8;

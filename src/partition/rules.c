@@ -3,6 +3,7 @@
 #include "ir/shapes.h"
 #include "partition/factors.h"
 
+// A factoring while it is made. Arrays go by their numbers: the operands, then the results.
 typedef struct {
   pn_arena *arena;
   const pn_node *node;
@@ -45,6 +46,7 @@ static int relate_all(rule *r, pn_factor_kind kind, int d) {
   return factor;
 }
 
+// A factor for each of the first dimensions: parallel, unless it is in `whole`.
 static void relate_leading(rule *r, int count, uint64_t whole) {
   for (int d = 0; d < count; d++) relate_all(r, pn_has_bit(whole, d) ? PN_WHOLE : PN_PARALLEL, d);
 }
@@ -118,11 +120,8 @@ static void factor_update(rule *r) {
 static void factor_pad(rule *r) {
   for (int d = 0; d < rank_of(r, 0); d++) {
     bool stays = !r->node->attributes.pad.low.at[d] && size_of(r, 0, d) == size_of(r, r->result, d);
-    relate_all(r,
-               r->node->attributes.pad.interior.at[d] ? PN_WHOLE
-               : stays                                ? PN_PARALLEL
-                                                      : PN_SHIFTED,
-               d);
+    pn_factor_kind kind = stays ? PN_PARALLEL : PN_SHIFTED;
+    relate_all(r, r->node->attributes.pad.interior.at[d] ? PN_WHOLE : kind, d);
   }
 }
 
@@ -170,12 +169,10 @@ static void factor_dot(rule *r) {
     relate(r, PN_PARALLEL,
            PN_INTS(0, dot->lhs_batch.at[next], 1, dot->rhs_batch.at[next], 2, next));
   }
-  uint64_t bound[] = {pn_ints_mask(dot->lhs_batch) | pn_ints_mask(dot->lhs_contracting),
-                      pn_ints_mask(dot->rhs_batch) | pn_ints_mask(dot->rhs_contracting)};
   for (int side = 0; side < 2; side++) {
-    for (int d = 0; d < rank_of(r, side); d++) {
-      if (pn_has_bit(bound[side], d)) continue;
-      relate(r, PN_PARALLEL, PN_INTS(side, d, 2, next));
+    pn_ints unbound = pn_factor_of(r->arena, r->node->operands, dot, side).free;
+    PN_EACH (d, unbound) {
+      relate(r, PN_PARALLEL, PN_INTS(side, *d, 2, next));
       next++;
     }
   }
@@ -253,11 +250,8 @@ static void factor_lookup(rule *r, bool scatters) {
     int64_t size = size_of(r, 0, d), window = place < 0 ? 1 : size_of(r, l.windowed, place);
     bool moves = pn_ints_find(how->start_dims, d) >= 0;
     bool spans = place >= 0 && window == size && !(scatters && moves);
-    int factor = add_factor(r,
-                            spans                  ? PN_PARALLEL
-                            : moves && window == 1 ? PN_INDEXED
-                                                   : PN_WHOLE,
-                            size);
+    pn_factor_kind otherwise = moves && window == 1 ? PN_INDEXED : PN_WHOLE;
+    int factor = add_factor(r, spans ? PN_PARALLEL : otherwise, size);
     add_to_operands(r, l, d, factor);
     if (spans) add_to_windowed(r, l, place, factor);
   }
@@ -293,7 +287,7 @@ static void factor_custom_call(rule *r) {
     return;
   }
   for (int i = 0; i < PN_COUNT_OF(solvers); i++) {
-    if (strncmp(target, solvers[i].prefix, strlen(solvers[i].prefix)) != 0) continue;
+    if (!pn_starts_with(pn_string_bytes(target), solvers[i].prefix)) continue;
     relate_leading(r, (int)pn_min(rank_of(r, 0) - solvers[i].core_rank, rank_of(r, r->result)), 0);
     return;
   }
@@ -312,7 +306,7 @@ static uint64_t last_dimensions(int rank, int count) {
   return ~(pn_bit(pn_max(rank - count, 0)) - 1);
 }
 
-static void factor(rule *r) {
+static void factor_node(rule *r) {
   const pn_node *node = r->node;
   const pn_attributes *attributes = &node->attributes;
   int rank = node->results.count ? rank_of(r, r->result) : 0;
@@ -370,7 +364,7 @@ static pn_factoring *new_factoring(pn_arena *arena, int arrays) {
 const pn_factoring *pn_factor_op(pn_arena *arena, const pn_node *node) {
   rule r = {arena, node, new_factoring(arena, node->operands.count + node->results.count),
             node->operands.count};
-  factor(&r);
+  factor_node(&r);
   // Splitting any other kind takes elements to pad or mask with, and a type that has a zero.
   bool is_degenerate = false;
   for (int array = 0; array < r.factoring->arrays; array++) {

@@ -7,8 +7,8 @@
 
 #include "ir/collectives.h"
 #include "ir/shapes.h"
-#include "partition/arrays.h"
 #include "partition/frame.h"
+#include "partition/masks.h"
 
 // Part i reads `length` elements from `first + i * step` on.
 typedef struct {
@@ -70,7 +70,7 @@ double pn_span_price(const pn_frame *frame, const pn_node *node, int operand, in
   return pays ? (double)s.overlapped : INFINITY;
 }
 
-// Elements of the part `distance` places on.
+// Elements of the part before (`distance` is -1) or after (1).
 static pn_value *borrow(const pn_local_op *op, pn_value *x, int d, pn_split split, int distance,
                         int64_t start, int64_t count) {
   pn_device_groups groups = pn_groups_of(op->frame->numbering, split);
@@ -109,7 +109,7 @@ static pn_value *take_far(const pn_local_op *op, pn_value *x, int d, pn_split sp
   }
   pn_value *start =
       pn_part_start(builder, op->frame->numbering, split, s.step, pn_floor_mod(s.first, s.own));
-  start = pn_binary(builder, PN_OP_REMAINDER, start, pn_full(builder, start->type, (double)s.own));
+  start = pn_with_number(builder, PN_OP_REMAINDER, start, (double)s.own);
   return pn_cut_at(builder, pn_concatenate(builder, (pn_values){pieces, (int)s.overlapped}, d), d,
                    start, s.length);
 }

@@ -5,6 +5,7 @@
 // (task.h), under a schedule (schedule.h).
 #pragma once
 
+#include "base/text.h"
 #include "plan/schedule.h"
 
 // A transpose, seen as a batch of matrices whose columns lie adjacent in its inputs.

@@ -1,5 +1,8 @@
 // The index simplifier against plain arithmetic, and indexing maps against worked examples.
+#include <inttypes.h>
+
 #include "base/numbers.h"
+#include "base/text.h"
 #include "fixtures.h"
 #include "index/maps.h"
 #include "ir/builder.h"
@@ -85,6 +88,26 @@ static void simplifying_keeps_values_and_bounds(pn_arena *arena, void *seed) {
   }
 }
 
+static void print_index(pn_text *text, const pn_index *x) {
+  static const char *const names[] = {"", "v", "div", "mod", "clamp", "lookup"};
+  pn_print(text, "%s", names[x->kind]);
+  if (x->operand) {
+    pn_print(text, "(");
+    print_index(text, x->operand);
+    if (x->kind == PN_INDEX_CLAMP) pn_print(text, ", %" PRId64, x->min);
+    pn_print(text, ", %" PRId64 ")", x->kind == PN_INDEX_CLAMP ? x->max : x->constant);
+    return;
+  }
+  PN_EACH (term, x->terms) {
+    if (term != x->terms.at) pn_print(text, " + ");
+    if (term->scale != 1) pn_print(text, "%" PRId64 "*", term->scale);
+    print_index(text, term->atom);
+  }
+  if (!x->terms.count || x->constant) {
+    pn_print(text, "%s%" PRId64, x->terms.count ? " + " : "", x->constant);
+  }
+}
+
 static void check_map(pn_index_space *space, const pn_value *result, const char *expected) {
   pn_position position = pn_any_position(space, result->type.dims, 0);
   for (; result->node; result = result->node->operands.at[0]) {
@@ -93,7 +116,7 @@ static void check_map(pn_index_space *space, const pn_value *result, const char 
   pn_text text = {.arena = space->arena};
   for (int d = 0; d < pn_rank(result); d++) {
     pn_print(&text, d ? ", " : "");
-    pn_print_index(&text, position[d]);
+    print_index(&text, position[d]);
   }
   CHECK(text.data);
   if (strcmp(text.data, expected) != 0) fprintf(stderr, "got %s\n", text.data);

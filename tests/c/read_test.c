@@ -59,6 +59,17 @@ static void test_a_square_is_a_product(void) {
   pn_arena_release(&result.arena);
 }
 
+// The least f64 takes over a thousand digits to write out in full.
+static void test_a_long_decimal(pn_arena *arena) {
+  const char *program = pn_format(arena,
+                                  "func.func @main() -> tensor<f64> {"
+                                  "  %%0 = stablehlo.constant dense<%.1074f> : tensor<f64>"
+                                  "  return %%0 : tensor<f64> }",
+                                  0x1p-1074);
+  check_reads_as(pn_string_bytes(program),
+                 "() {\n  %0: f64[] = constant value=4.9406564584124654e-324\n  return %0\n}\n");
+}
+
 static void test_sharding_vanishes_on_one_device(void) {
   check_reads_as(
       pn_string_bytes(
@@ -100,6 +111,14 @@ static void test_errors(void) {
       {"func.func @main() { stablehlo.custom_call @log() {has_side_effect = true} : () -> () "
        "return }",
        "the target log is not supported"},
+      {"func.func @main(%x: tensor<f32>) {"
+       "%0 = stablehlo.tuple %x : tuple<tensor<2xf32>> return }",
+       "result 0 is f32[], but is declared as f32[2]"},
+      {"module attributes {mhlo.num_partitions = 2} { sdy.mesh @m = <[], device_ids=[1]>"
+       "func.func @main(%x: tensor<f32>, %t: !stablehlo.token) {"
+       "\"stablehlo.send\"(%x, %t) {channel_id = 1, is_host_transfer = true, sdy.sharding ="
+       "#sdy.sharding_per_value<[<@m, []>]>} : (tensor<f32>, !stablehlo.token) -> () return } }",
+       "the number of results is 0"},
       {"module attributes {mhlo.num_partitions = 2, mhlo.num_replicas = 2} { }", "but not both"},
       {"ML\xEFR\x0F", "version 7 is not supported"},
   };
@@ -194,6 +213,7 @@ static void run_tests(pn_arena *arena, void *mutations) {
   test_line_endings_and_spacing(arena, tours[0].data, expected);
   test_sharding_vanishes_on_one_device();
   test_a_square_is_a_product();
+  test_a_long_decimal(arena);
   test_errors();
   test_limits(arena);
 }

@@ -103,10 +103,6 @@ static void check_top_k(pn_check check) {
   pn_require_type(check, "the positions", pn_result_type(check, 1), (pn_type){PN_S32, values.dims});
 }
 
-static void require_choice(pn_check check, const char *what, int64_t choice, int64_t last) {
-  PN_REQUIRE(check, choice >= 0 && choice <= last, "the %s is unknown", what);
-}
-
 static void check_dot(pn_check check) {
   const pn_dot *dot = &check.node->attributes.dot;
   pn_arena *arena = check.arena;
@@ -120,7 +116,7 @@ static void check_dot(pn_check check) {
       check,
       pn_ints_equal(pn_ints_picked(arena, lhs, lhs_bound), pn_ints_picked(arena, rhs, rhs_bound)),
       "the operands differ in their batch or contracting dimensions");
-  require_choice(check, "precision", dot->precision, PN_PRECISION_HIGHEST);
+  pn_require_choice(check, "precision", dot->precision, PN_PRECISION_HIGHEST);
   require_all_results(check, pn_dot_dims(arena, lhs, rhs, dot));
 }
 
@@ -154,7 +150,7 @@ static void check_convolution(pn_check check) {
   PN_REQUIRE(check, pn_ints_equal(how->window.sizes, spatial(kernel)),
              "the window must have the kernel's sizes");
   pn_require_list(check, "reversal flags", how->reversed, input.count - 2, 0);
-  require_choice(check, "precision", how->precision, PN_PRECISION_HIGHEST);
+  pn_require_choice(check, "precision", how->precision, PN_PRECISION_HIGHEST);
   pn_ints counts = require_window(check, &how->window, spatial(input), 0);
   pn_ints expected =
       pn_ints_joined(check.arena, PN_INTS(input.at[0] / batches, kernel.at[0]), counts);
@@ -166,16 +162,15 @@ static void check_convolution(pn_check check) {
 static void check_fft(pn_check check) {
   int64_t kind = check.node->attributes.fft.kind;
   pn_ints lengths = check.node->attributes.fft.lengths;
-  require_choice(check, "kind of transform", kind, PN_IRFFT);
+  pn_require_choice(check, "kind of transform", kind, PN_IRFFT);
   pn_type from = pn_operand_type(check, 0), to = pn_result_type(check, 0);
   pn_type signal = kind == PN_IRFFT ? to : from, spectrum = kind == PN_IRFFT ? from : to;
   int rank = signal.dims.count;
   PN_REQUIRE(check, lengths.count >= 1 && lengths.count <= pn_min(rank, 3),
              "a transform takes 1 to 3 of the operand's dimensions");
-  PN_REQUIRE(
-      check,
-      pn_ints_equal(lengths, (pn_ints){signal.dims.at + rank - lengths.count, lengths.count}),
-      "the lengths differ from the last dimensions");
+  PN_REQUIRE(check,
+             pn_ints_equal(lengths, pn_ints_part(signal.dims, rank - lengths.count, lengths.count)),
+             "the lengths differ from the last dimensions");
   pn_require_kind(check, spectrum.dtype, 1 << PN_COMPLEX);
   if (kind == PN_RFFT || kind == PN_IRFFT) {
     int64_t length = signal.dims.at[rank - 1];
@@ -208,7 +203,7 @@ static void check_triangular_solve(pn_check check) {
 static void check_rng_bit_generator(pn_check check) {
   pn_type state = pn_operand_type(check, 0);
   int64_t algorithm = check.node->attributes.algorithm;
-  require_choice(check, "algorithm", algorithm, PN_RNG_PHILOX);
+  pn_require_choice(check, "algorithm", algorithm, PN_RNG_PHILOX);
   bool has_third_word = algorithm != PN_RNG_THREE_FRY && pn_ints_equal(state.dims, PN_INTS(3));
   pn_require_type(check, "the state", state, (pn_type){PN_U64, PN_INTS(2 + has_third_word)});
   pn_require_result_dims(check, state.dims);

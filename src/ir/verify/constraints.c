@@ -9,6 +9,10 @@ void pn_require_count(pn_check check, const char *what, int64_t count, int64_t e
              what, count, expected);
 }
 
+void pn_require_choice(pn_check check, const char *what, int64_t choice, int64_t last) {
+  PN_REQUIRE(check, choice >= 0 && choice <= last, "the %s is unknown", what);
+}
+
 void pn_require_kind(pn_check check, pn_dtype dtype, unsigned kinds) {
   PN_REQUIRE(check, pn_has_bit(kinds, pn_dtypes[dtype].kind), "type %s is not allowed here",
              pn_dtypes[dtype].name);

@@ -34,6 +34,7 @@ static inline pn_type pn_result_type(pn_check check, int i) {
 
 // `what` names the thing checked, for the message.
 void pn_require_count(pn_check check, const char *what, int64_t count, int64_t expected);
+void pn_require_choice(pn_check check, const char *what, int64_t choice, int64_t last);
 void pn_require_kind(pn_check check, pn_dtype dtype, unsigned kinds);
 void pn_require_type(pn_check check, const char *what, pn_type type, pn_type expected);
 void pn_require_types(pn_check check, const char *what, pn_values values, pn_values like);

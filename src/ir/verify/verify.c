@@ -134,6 +134,12 @@ static void check_bitcast(pn_check check) {
                   (pn_type){narrow.dtype, pn_repacked_dims(check.arena, wide, narrow.dtype)});
 }
 
+static void check_complex(pn_check check) {
+  pn_type result = pn_result_type(check, 0);
+  pn_require_type(check, "a part", pn_operand_type(check, 0),
+                  (pn_type){pn_real_dtype(result.dtype), result.dims});
+}
+
 static void check_constant(pn_check check) {
   pn_type type = pn_result_type(check, 0);
   int64_t size = (int64_t)check.node->attributes.constant.size;
@@ -192,7 +198,7 @@ static void check_case(pn_check check) {
   pn_require_type(check, "the index", operands.at[0]->type, index_type);
   PN_EACH (branch, check.node->regions) {
     pn_require_types(check, "branch's parameters", (*branch)->parameters,
-                     (pn_values){operands.at + 1, operands.count - 1});
+                     pn_values_after(operands, 1));
     pn_require_types(check, "branch's results", (*branch)->results, check.node->results);
   }
 }
@@ -219,14 +225,9 @@ void pn_verify_node(pn_arena *arena, const pn_node *node) {
   case PN_OP_BITCAST:
   case PN_OP_REPACK: check_bitcast(check); break;
   case PN_OP_REDUCE_PRECISION: check_reduce_precision(check); break;
-  case PN_OP_COMPLEX:
-    pn_require_type(
-        check, "a part", pn_operand_type(check, 0),
-        (pn_type){pn_real_dtype(pn_result_type(check, 0).dtype), pn_result_type(check, 0).dims});
-    break;
+  case PN_OP_COMPLEX: check_complex(check); break;
   case PN_OP_COMPARE:
-    PN_REQUIRE(check, (uint64_t)node->attributes.compare.direction <= PN_LT,
-               "the direction is unknown");
+    pn_require_choice(check, "direction", node->attributes.compare.direction, PN_LT);
     break;
   case PN_OP_WHILE: check_while(check); break;
   case PN_OP_REPEAT: check_repeat(check); break;

@@ -3,10 +3,6 @@
 
 #include "plan/attention/group.h"
 
-static pn_value *with_number(pn_builder *builder, pn_op op, pn_value *x, double number) {
-  return pn_binary(builder, op, x, pn_full(builder, x->type, number));
-}
-
 // `yes` where x equals a number, and `no` elsewhere.
 static pn_value *where_equal(pn_builder *builder, pn_value *x, double number, double yes,
                              pn_value *no) {
@@ -16,7 +12,7 @@ static pn_value *where_equal(pn_builder *builder, pn_value *x, double number, do
 
 // The program's greatest score, from that of the scalar graph.
 static pn_value *rescale(pn_builder *builder, const pn_attention_group *group, pn_value *max) {
-  pn_value *scaled = with_number(builder, PN_OP_MULTIPLY, max, group->scale);
+  pn_value *scaled = pn_with_number(builder, PN_OP_MULTIPLY, max, group->scale);
   return isnan(group->fill) ? scaled
                             : where_equal(builder, max, group->unscaled_fill, group->fill, scaled);
 }
@@ -53,7 +49,7 @@ static const pn_graph *rescaling_sums(pn_arena *arena, int count, double scale) 
   pn_value *a = sides[0][0], *b = sides[1][0], *leads = pn_compare(builder, PN_GE, a, b);
   pn_value *gap = pn_unary(builder, PN_OP_ABS, pn_binary(builder, PN_OP_SUBTRACT, a, b));
   pn_value *factor =
-      pn_unary(builder, PN_OP_EXP, with_number(builder, PN_OP_MULTIPLY, gap, -scale));
+      pn_unary(builder, PN_OP_EXP, pn_with_number(builder, PN_OP_MULTIPLY, gap, -scale));
   factor = pn_select(builder, pn_compare(builder, PN_EQ, a, b), pn_full(builder, f32, 1), factor);
   results[0] = pn_binary(builder, PN_OP_MAXIMUM, a, b);
   for (int i = 1; i < count; i++) {
@@ -139,7 +135,7 @@ void pn_build_shortcut(const pn_rebuilding *to, const pn_attention_group *group,
   int64_t order[PN_MOST_AXES];
   for (int i = 0; i < axes.count; i++) order[i] = pn_ints_find(axes, wanted.at[i]);
   x = pn_transpose(builder, x, (pn_ints){order, axes.count});
-  x = with_number(builder, PN_OP_MULTIPLY, x, shortcut->coefficient);
+  x = pn_with_number(builder, PN_OP_MULTIPLY, x, shortcut->coefficient);
   if (shortcut->undoes_scaling) {
     x = times(builder, x, rows, group->denominator->unrounded, group->denominator->result.flat);
   }

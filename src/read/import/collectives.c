@@ -108,13 +108,9 @@ static pn_value *part_at(const pn_import *import, pn_value *x, int64_t dimension
                          pn_value *index) {
   pn_builder *builder = import->builder;
   int64_t size = pn_dim(x, dimension) / parts;
-  pn_value *starts[PN_MAX_RANK];
-  index = pn_convert(builder, index, PN_S64);
-  for (int d = 0; d < pn_rank(x); d++) starts[d] = pn_full(builder, index->type, 0);
-  starts[dimension] =
-      pn_binary(builder, PN_OP_MULTIPLY, index, pn_full(builder, index->type, (double)size));
-  return pn_dynamic_slice(builder, x, (pn_values){starts, pn_rank(x)},
-                          pn_ints_replaced(import->arena, x->type.dims, dimension, size));
+  pn_value *start =
+      pn_with_number(builder, PN_OP_MULTIPLY, pn_convert(builder, index, PN_S64), (double)size);
+  return pn_cut_at(builder, x, (int)dimension, start, size);
 }
 
 // Combines neighbouring rows with a region until one is left.
@@ -242,9 +238,7 @@ static pn_values import_permute(pn_import *import) {
 // The rank that sends or receives result `position`: 0, unless a last operand lists them.
 static pn_value *get_root(const pn_import *import, int position) {
   pn_builder *builder = import->builder;
-  if (!pn_get_int_or(import, "has_dynamic_root", 0)) {
-    return pn_full(builder, (pn_type){.dtype = PN_S32}, 0);
-  }
+  if (!pn_get_int_or(import, "has_dynamic_root", 0)) return pn_scalar(builder, PN_S32, 0);
   pn_value *roots = pn_get_operand(import, import->result_count);
   pn_expect(import, pn_types_equal(roots->type, (pn_type){PN_S32, PN_INTS(import->result_count)}),
             "it needs a root for each result");
@@ -265,7 +259,7 @@ static pn_value *broadcast(const pn_import *import, pn_value *x, const pn_device
   return permute(import, x, PN_AS_INTS(pairs));
 }
 
-static pn_values import_broadcast(pn_import *import) {
+static pn_values import_collective_broadcast(pn_import *import) {
   pn_device_groups groups = groups_in(import, import->op->attributes);
   int count = import->result_count;
   if (!pn_get_int_or(import, "has_dynamic_root", 0)) {
@@ -281,7 +275,7 @@ static pn_values import_broadcast(pn_import *import) {
 }
 
 // All but the root get zeros.
-static pn_values import_reduce(pn_import *import) {
+static pn_values import_collective_reduce(pn_import *import) {
   pn_builder *builder = import->builder;
   pn_device_groups groups = get_global_groups(import, PN_ALL_REDUCE);
   pn_values totals = exchange_each(import, import->result_count, groups, all_reduce);
@@ -290,7 +284,7 @@ static pn_values import_reduce(pn_import *import) {
   for (int i = 0; i < totals.count; i++) {
     pn_value *x = totals.at[i], *rank = pn_own_rank(builder, &groups);
     pn_value *is_root = pn_compare(builder, PN_EQ, rank, get_root(import, i));
-    is_root = pn_broadcast(builder, is_root, x->type.dims, (pn_ints){0});
+    is_root = pn_broadcast_scalar(builder, is_root, x->type.dims);
     results[i] = pn_select(builder, is_root, x, pn_full_bits(builder, x->type, 0));
   }
   return (pn_values){results, totals.count};
@@ -322,8 +316,8 @@ const pn_handler pn_collective_handlers[] = {
     PN_HANDLER("all_gather", import_all_gather, PN_VARIADIC, COUNT),
     PN_HANDLER("all_to_all", import_all_to_all, PN_VARIADIC, COUNT),
     PN_HANDLER("reduce_scatter", import_reduce_scatter, 1, COUNT),
-    PN_HANDLER("collective_broadcast", import_broadcast, PN_VARIADIC, COUNT),
-    PN_HANDLER("collective_reduce", import_reduce, PN_VARIADIC, COUNT),
+    PN_HANDLER("collective_broadcast", import_collective_broadcast, PN_VARIADIC, COUNT),
+    PN_HANDLER("collective_reduce", import_collective_reduce, PN_VARIADIC, COUNT),
     PN_HANDLER("collective_permute", import_permute, 1, COUNT),
     {0},
 };

@@ -3,13 +3,13 @@
 #include "read/import/import.h"
 
 // Broadcasts a scalar, and leaves anything else.
-static pn_value *spread(const pn_import *import, pn_value *x, pn_ints dims) {
-  return pn_rank(x) ? x : pn_broadcast(import->builder, x, dims, (pn_ints){0});
+static pn_value *as_array(const pn_import *import, pn_value *x, pn_ints dims) {
+  return pn_rank(x) ? x : pn_broadcast_scalar(import->builder, x, dims);
 }
 
 static pn_values import_select(pn_import *import) {
   pn_value *condition =
-      spread(import, pn_get_operand(import, 0), pn_get_operand(import, 1)->type.dims);
+      as_array(import, pn_get_operand(import, 0), pn_get_operand(import, 1)->type.dims);
   pn_import select = *import;
   select.operands = PN_VALUES(condition, pn_get_operand(import, 1), pn_get_operand(import, 2));
   return pn_import_plain(&select);
@@ -17,8 +17,8 @@ static pn_values import_select(pn_import *import) {
 
 static pn_values import_clamp(pn_import *import) {
   pn_value *x = pn_get_operand(import, 1);
-  pn_value *low = spread(import, pn_get_operand(import, 0), x->type.dims);
-  pn_value *high = spread(import, pn_get_operand(import, 2), x->type.dims);
+  pn_value *low = as_array(import, pn_get_operand(import, 0), x->type.dims);
+  pn_value *high = as_array(import, pn_get_operand(import, 2), x->type.dims);
   pn_value *raised = pn_binary(import->builder, PN_OP_MAXIMUM, x, low);
   return pn_only_result(import, pn_binary(import->builder, PN_OP_MINIMUM, raised, high));
 }
@@ -58,7 +58,7 @@ pn_value *pn_map_region(const pn_import *import, const pn_graph *body, pn_values
     pn_type scalar = {.dtype = inputs.at[i]->type.dtype};
     pn_expect(import, pn_types_equal(body->parameters.at[i]->type, scalar),
               "its body must work on scalars of the operands' types");
-    arrays[body->parameters.at[i]->id] = spread(import, inputs.at[i], dims);
+    arrays[body->parameters.at[i]->id] = as_array(import, inputs.at[i], dims);
   }
   PN_EACH (node, body->nodes) {
     pn_value *array = map_node(import, *node, arrays, dims);
@@ -103,8 +103,7 @@ static pn_value *with_features(const batch_norm *norm, pn_op op, pn_value *x, pn
 }
 
 static pn_ints other_dimensions(const batch_norm *norm) {
-  pn_arena *arena = norm->builder->arena;
-  return pn_ints_without(arena, pn_ints_range(arena, 0, pn_rank(norm->x)), pn_bit(norm->feature));
+  return pn_ints_of_mask(norm->builder->arena, ~pn_bit(norm->feature), pn_rank(norm->x));
 }
 
 static pn_value *sum_of(const batch_norm *norm, pn_value *x) {
@@ -114,16 +113,14 @@ static pn_value *sum_of(const batch_norm *norm, pn_value *x) {
 
 static pn_value *mean_from(const batch_norm *norm, pn_value *sum) {
   pn_ints sizes = pn_ints_picked(norm->builder->arena, norm->x->type.dims, other_dimensions(norm));
-  return pn_binary(norm->builder, PN_OP_DIVIDE, sum,
-                   pn_full(norm->builder, sum->type, (double)pn_ints_product(sizes)));
+  return pn_with_number(norm->builder, PN_OP_DIVIDE, sum, (double)pn_ints_product(sizes));
 }
 
 static pn_value *deviation_from(const batch_norm *norm, pn_value *variance) {
   pn_expect(norm->import, variance->type.dtype == norm->x->type.dtype,
             "the operands' types differ");
   double epsilon = pn_get(norm->import, "epsilon", PN_LITERAL_FLOAT)->real;
-  pn_value *padded = pn_binary(norm->builder, PN_OP_ADD, variance,
-                               pn_full(norm->builder, variance->type, epsilon));
+  pn_value *padded = pn_with_number(norm->builder, PN_OP_ADD, variance, epsilon);
   return pn_unary(norm->builder, PN_OP_SQRT, padded);
 }
 

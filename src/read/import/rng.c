@@ -18,17 +18,13 @@ static pn_value *random_words(pn_builder *builder, pn_ints dims) {
   return pn_build(builder, &generate).at[1];
 }
 
-static pn_value *with_number(pn_builder *builder, pn_op op, pn_value *x, double number) {
-  return pn_binary(builder, op, x, pn_full(builder, x->type, number));
-}
-
 // In (0, 1].
 static pn_value *random_fractions(pn_builder *builder, pn_type type) {
   int digits = pn_dtypes[type.dtype].mantissa_bits + 1;
   pn_value *words = random_words(builder, type.dims);
-  words = with_number(builder, PN_OP_SHIFT_RIGHT_LOGICAL, words, 64 - digits);
-  pn_value *whole = with_number(builder, PN_OP_ADD, pn_convert(builder, words, type.dtype), 1);
-  return with_number(builder, PN_OP_MULTIPLY, whole, ldexp(1, -digits));
+  words = pn_with_number(builder, PN_OP_SHIFT_RIGHT_LOGICAL, words, 64 - digits);
+  pn_value *whole = pn_with_number(builder, PN_OP_ADD, pn_convert(builder, words, type.dtype), 1);
+  return pn_with_number(builder, PN_OP_MULTIPLY, whole, ldexp(1, -digits));
 }
 
 static pn_value *uniform_integers(pn_builder *builder, pn_value *low, pn_value *high) {
@@ -50,9 +46,9 @@ static pn_value *uniform_floats(pn_builder *builder, pn_value *low, pn_value *hi
 static pn_value *normal_floats(pn_builder *builder, pn_value *mean, pn_value *deviation) {
   pn_value *logarithm = pn_unary(builder, PN_OP_LOG, random_fractions(builder, mean->type));
   pn_value *radius =
-      pn_unary(builder, PN_OP_SQRT, with_number(builder, PN_OP_MULTIPLY, logarithm, -2));
+      pn_unary(builder, PN_OP_SQRT, pn_with_number(builder, PN_OP_MULTIPLY, logarithm, -2));
   pn_value *angle =
-      with_number(builder, PN_OP_MULTIPLY, random_fractions(builder, mean->type), 2 * M_PI);
+      pn_with_number(builder, PN_OP_MULTIPLY, random_fractions(builder, mean->type), 2 * M_PI);
   pn_value *unit = pn_binary(builder, PN_OP_MULTIPLY, radius, pn_unary(builder, PN_OP_COS, angle));
   return pn_binary(builder, PN_OP_ADD, mean, pn_binary(builder, PN_OP_MULTIPLY, unit, deviation));
 }
@@ -70,16 +66,14 @@ pn_values pn_import_rng(pn_import *import) {
   pn_expect(import,
             is_float || (!is_normal && (pn_is_integer(type.dtype) || type.dtype == PN_PRED)),
             "the distribution does not suit the element type");
+  pn_dtype working = !is_float ? PN_U64 : type.dtype == PN_F64 ? PN_F64 : PN_F32;
   pn_value *given[2], *wide[2];
   for (int i = 0; i < 2; i++) {
     pn_value *scalar = pn_get_operand(import, i);
     pn_expect(import, pn_types_equal(scalar->type, (pn_type){.dtype = type.dtype}),
               "the distribution's parameters must be scalars of the result's element type");
-    given[i] = pn_broadcast(builder, scalar, type.dims, (pn_ints){0});
-    wide[i] = pn_convert(builder, given[i],
-                         !is_float              ? PN_U64
-                         : type.dtype == PN_F64 ? PN_F64
-                                                : PN_F32);
+    given[i] = pn_broadcast_scalar(builder, scalar, type.dims);
+    wide[i] = pn_convert(builder, given[i], working);
   }
   pn_value *drawn = is_normal  ? normal_floats(builder, wide[0], wide[1])
                     : is_float ? uniform_floats(builder, wide[0], wide[1])

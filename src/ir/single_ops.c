@@ -89,6 +89,10 @@ pn_value *pn_binary(pn_builder *builder, pn_op op, pn_value *a, pn_value *b) {
   return elementwise(builder, op, PN_VALUES(a, b), none);
 }
 
+pn_value *pn_with_number(pn_builder *builder, pn_op op, pn_value *x, double number) {
+  return pn_binary(builder, op, x, pn_full(builder, x->type, number));
+}
+
 pn_value *pn_compare(pn_builder *builder, pn_direction direction, pn_value *a, pn_value *b) {
   return elementwise(builder, PN_OP_COMPARE, PN_VALUES(a, b),
                      (pn_attributes){.compare = {.direction = direction}});
@@ -217,23 +221,24 @@ pn_value *pn_dynamic_update_slice(pn_builder *builder, pn_value *x, pn_value *up
                       none);
 }
 
-static pn_values starts_with(pn_builder *builder, int rank, int dimension, pn_value *start) {
+static pn_values starts_along(pn_builder *builder, int rank, int dimension, pn_value *start) {
   pn_value **starts = PN_NEW_ARRAY(builder->arena, pn_value *, rank);
-  for (int d = 0; d < rank; d++)
+  for (int d = 0; d < rank; d++) {
     starts[d] = d == dimension ? start : pn_full(builder, start->type, 0);
+  }
   return (pn_values){starts, rank};
 }
 
 pn_value *pn_cut_at(pn_builder *builder, pn_value *x, int dimension, pn_value *start,
                     int64_t size) {
-  return pn_dynamic_slice(builder, x, starts_with(builder, pn_rank(x), dimension, start),
+  return pn_dynamic_slice(builder, x, starts_along(builder, pn_rank(x), dimension, start),
                           pn_ints_replaced(builder->arena, x->type.dims, dimension, size));
 }
 
 pn_value *pn_paste_at(pn_builder *builder, pn_value *x, pn_value *update, int dimension,
                       pn_value *start) {
   return pn_dynamic_update_slice(builder, x, update,
-                                 starts_with(builder, pn_rank(x), dimension, start));
+                                 starts_along(builder, pn_rank(x), dimension, start));
 }
 
 pn_value *pn_gather(pn_builder *builder, pn_value *x, pn_value *indices, const pn_indexing *how) {
@@ -255,7 +260,7 @@ pn_values pn_reduce(pn_builder *builder, pn_values inputs, pn_values inits, pn_i
   pn_ints dims = inputs.at[0]->type.dims, kept = pn_ints_without(arena, dims, reduced);
   pn_type *types = PN_NEW_ARRAY(arena, pn_type, inputs.count);
   for (int i = 0; i < inputs.count; i++) types[i] = resized(inputs.at[i], kept);
-  pn_ints rising = pn_ints_without(arena, pn_ints_range(arena, 0, dims.count), ~reduced);
+  pn_ints rising = pn_ints_of_mask(arena, reduced, dims.count);
   return pn_build(builder,
                   &(pn_node_spec){.op = PN_OP_REDUCE,
                                   .operands = pn_values_joined(builder->arena, inputs, inits),

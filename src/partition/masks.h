@@ -1,4 +1,5 @@
-// Building blocks for working on a device's part of an array. Positions are integer scalars.
+// Telling which elements of a device's part lie within the whole array. A `first` position is an
+// integer scalar.
 #pragma once
 
 #include "ir/builder.h"

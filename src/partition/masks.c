@@ -1,4 +1,4 @@
-#include "partition/arrays.h"
+#include "partition/masks.h"
 
 pn_value *pn_count_from(pn_builder *builder, pn_value *first, pn_ints dims, int dimension) {
   pn_value *counts = pn_iota(builder, (pn_type){first->type.dtype, dims}, dimension);
