@@ -256,6 +256,21 @@ def test_names_stay_text():
 
 
 @once
+def test_ffi_targets_and_the_files_in_notes_stay_text():
+    def g(x):
+        return lax.sort(x)
+
+    g.__code__ = g.__code__.replace(co_filename=NAME)
+    mesh = jax.sharding.AbstractMesh((2,), ("x",), (jax.sharding.AxisType.Auto,))
+    split = jax.NamedSharding(mesh, jax.P("x"))
+    call = pinion.explain(lambda x: jax.ffi.ffi_call(f"{NAME}\x01", array(4))(x), array(4))
+    gather = pinion.explain(g, jax.ShapeDtypeStruct((64,), np.float32, sharding=split))
+    assert call.steps[0]["operations"] == f"{NAME}?"
+    assert NAME in gather.data["notes"][0]
+    assert "<img" not in call.html() + gather.html()
+
+
+@once
 def test_control_characters_and_stray_bytes_in_names_are_replaced():
     program = b'module @"a\\1B[2J\\FFb\\0A" { func.func @main() { return } }'
     assert explain_stablehlo(program, device="h100").data["name"] == "a?[2J?b?"

@@ -380,3 +380,20 @@ def test_log_softmax_of_long_rows_and_its_gradient():
         return log_p, pull_back(jnp.zeros_like(x).at[:, 7].set(1))
 
     check(program, x, tolerance=1e-5)
+
+
+def test_a_histogram_keeps_negative_zeros():
+    at = np.arange(1 << 18, dtype=np.int32) % 4
+    updates = np.where(at == 3, -0.0, 1).astype(np.float32)
+    bins = run(lambda x, at, u: x.at[at].add(u), np.full(6, -0.0, np.float32), at, updates)
+    assert bins.tobytes() == np.array([1 << 16] * 3 + [-0.0] * 3, np.float32).tobytes()
+
+
+def test_a_loop_still_quantises_the_products_that_it_sums():
+    def program(xs):
+        def step(total, x):
+            return total + (x.T @ x).astype(jnp.float8_e4m3fn).astype(jnp.float32), None
+
+        return lax.scan(step, jnp.zeros((128, 128)), xs)[0]
+
+    check(program, np.round(noise(8, 8, 128) * 2))

@@ -1,7 +1,7 @@
 """Lowering rules for the linear algebra that JAX has no portable form of, or only a slow one.
 
 Most primitives become a custom call of the same meaning, which the compiler expands or gives to a
-library (src/passes/linalg/solvers.c).
+library (src/passes/linalg/solver_calls.c).
 """
 
 import math

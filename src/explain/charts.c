@@ -78,9 +78,9 @@ static void begin(const chart *c, const char *id, const char *description) {
 }
 
 static void mark(const chart *c, const pn_report_step *step, const char *shape, const char *value) {
-  int number = (int)(step - c->report->steps.at) + 1;
+  int number = pn_step_number(c->report, step);
   pn_print(c->text, "\n<a href='#step%d' class='%s'><title>%d. %s: %s</title>%s</a>", number,
-           step->bound, number, step->operations, value, shape);
+           step->bound, number, pn_escaped(c->text->arena, step->operations), value, shape);
 }
 
 static void bar(const chart *c, const pn_report_step *step, double start, double seconds,
@@ -91,7 +91,7 @@ static void bar(const chart *c, const pn_report_step *step, double start, double
            height, width > 3 ? " class='edged'" : "");
   if (width > 30 && height > 16) {
     pn_print(&shape, "<text text-anchor='middle' x='%.1f' y='%.1f'>%d</text>", left + width / 2,
-             top + height / 2 + 4, (int)(step - c->report->steps.at) + 1);
+             top + height / 2 + 4, pn_step_number(c->report, step));
   }
   mark(c, step, shape.data, value);
 }

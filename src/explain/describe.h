@@ -14,8 +14,6 @@ void pn_describe_step(pn_arena *arena, const pn_target *target, const pn_step *s
 // `steps` are the plan's, in the report's order.
 void pn_describe_memory(pn_report *report, const pn_plan *plan, const pn_step *const *steps);
 
-// communication.c
-
 void pn_describe_collective(pn_arena *arena, const pn_target *target, const pn_node *node,
                             pn_report_step *out);
 

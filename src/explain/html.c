@@ -1,8 +1,7 @@
 // A report as one page, with no script and nothing to fetch.
 //
-// The names of the program, its files and the device are the user's, and go through `escaped`.
-#include <string.h>
-
+// The names of the program, its files, its FFI targets and the device are the user's. Whatever may
+// hold one goes through pn_escaped.
 #include "explain/charts.h"
 #include "explain/words.h"
 
@@ -38,30 +37,21 @@ static const char head[] =
     "tr:target{background:#c7770030}\n"
     "</style>\n";
 
-static const char *escaped(pn_arena *arena, const char *name) {
-  pn_text text = {.arena = arena};
-  pn_print(&text, "%s", "");
-  for (const char *c = pn_clean_name(arena, name); *c; c++) {
-    strchr("&<>\"'", *c) ? pn_print(&text, "&#%d;", *c) : pn_append(&text, c, 1);
-  }
-  return text.data;
-}
-
 static void print_figure(pn_text *text, const char *name, const char *value) {
   pn_print(text, "<div><dt>%s</dt><dd>%s</dd></div>", name, value);
 }
 
 static void print_summary(pn_text *text, const pn_report *report) {
   pn_arena *arena = text->arena;
-  const char *title = pn_format(arena, "%s on %s", escaped(arena, report->name),
-                                escaped(arena, report->target.name));
+  const char *title = pn_format(arena, "%s on %s", pn_escaped(arena, report->name),
+                                pn_escaped(arena, report->target.name));
   pn_print(text, "<title>%s</title>\n<h1>%s</h1>\n<dl>", title, title);
   print_figure(
       text, report->open_loops ? "Predicted, with one iteration of each unknown loop" : "Predicted",
       pn_show_seconds(arena, report->seconds));
   print_figure(text, "Peak memory", pn_show_bytes(arena, (double)report->peak_bytes));
   if (*report->measured_on) {
-    print_figure(text, pn_format(arena, "Measured on %s", escaped(arena, report->measured_on)),
+    print_figure(text, pn_format(arena, "Measured on %s", pn_escaped(arena, report->measured_on)),
                  pn_show_seconds(arena, report->measured_seconds));
     print_figure(text, "Measured peak", pn_show_bytes(arena, (double)report->measured_peak_bytes));
   }
@@ -73,7 +63,7 @@ static void print_summary(pn_text *text, const pn_report *report) {
   print_figure(text, "Steps", pn_format(arena, "%d", report->steps.count));
   pn_print(text, "</dl>\n");
   pn_sentences caveats = pn_caveats(arena, report);
-  PN_EACH (caveat, caveats) pn_print(text, "<p class='note'>%s</p>\n", *caveat);
+  PN_EACH (caveat, caveats) pn_print(text, "<p class='note'>%s</p>\n", pn_escaped(arena, *caveat));
 }
 
 static void print_charts(pn_text *text, const pn_report *report) {
@@ -106,7 +96,7 @@ static void print_memory(pn_text *text, const pn_report *report) {
   pn_print(text, "<th class='words'>origin<th>size\n");
   PN_EACH (buffer, report->largest) {
     pn_print(text, "<tr><td class='words'>%s<td class='words'>%s<td>%s\n",
-             escaped(arena, buffer->type), buffer->origin,
+             pn_escaped(arena, buffer->type), buffer->origin,
              pn_show_bytes(arena, (double)buffer->bytes));
   }
   pn_print(text, "</table>\n");
@@ -114,17 +104,18 @@ static void print_memory(pn_text *text, const pn_report *report) {
 
 static void print_step(pn_text *text, const pn_report *report, const pn_report_step *step) {
   pn_arena *arena = text->arena;
-  int number = (int)(step - report->steps.at) + 1;
+  int number = pn_step_number(report, step);
   pn_print(text, "<tr id='step%d'><td>%d<td class='words what' style='padding-left:%dpx'>", number,
            number, 8 + 20 * step->depth);
-  pn_print(text, "%s <span class='dim'>(%s)</span>", step->operations,
-           escaped(arena, step->method));
+  pn_print(text, "%s <span class='dim'>(%s)</span>", pn_escaped(arena, step->operations),
+           pn_escaped(arena, step->method));
   if (step->sources.count) {
     pn_print(text, "<small title='");
-    PN_EACH (source, step->sources) pn_print(text, "%s\n", escaped(arena, *source));
-    pn_print(text, "'>at %s</small>", escaped(arena, pn_show_sources(arena, step)));
+    PN_EACH (source, step->sources) pn_print(text, "%s\n", pn_escaped(arena, *source));
+    pn_print(text, "'>at %s</small>", pn_escaped(arena, pn_show_sources(arena, step)));
   }
-  if (step->unfused) pn_print(text, "<small>not fused %s</small>", escaped(arena, step->unfused));
+  if (step->unfused)
+    pn_print(text, "<small>not fused %s</small>", pn_escaped(arena, step->unfused));
   pn_print(text, "<td>%s", pn_show_seconds(arena, step->seconds));
   if (*report->measured_on)
     pn_print(text, "<td>%s", pn_show_seconds(arena, step->measured_seconds));

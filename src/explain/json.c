@@ -38,7 +38,7 @@ static void nest(pn_text *text, const char *name, const char *bracket) {
 
 static void print_step(pn_text *text, const pn_report *report, const pn_report_step *step) {
   pn_print(text, "%s\n{", step == report->steps.at ? "" : ",");
-  number(text, "step", (double)(step - report->steps.at + 1));
+  number(text, "step", pn_step_number(report, step));
   number(text, "parent", step->parent ? (double)step->parent : NAN);
   string(text, "kind", pn_step_kind_name(step->kind));
   string(text, "operations", step->operations);

@@ -30,7 +30,7 @@ typedef PN_LIST(pn_quantity) pn_quantities;
 // unknown length runs once and each branch of a case is as likely as any other.
 typedef struct {
   pn_step_kind kind;
-  int parent, depth;
+  int parent, depth; // The number of the control flow that it is in, or 0; and how many enclose it.
   int body, position; // Which of its parent's bodies it is in, and where.
   const char *operations, *method;
   PN_LIST(const char *) sources; // Each "file:line".
@@ -74,6 +74,10 @@ struct pn_report {
 
 static inline bool pn_has_bodies(const pn_report_step *step) {
   return step->kind >= PN_STEP_REPEAT;
+}
+
+static inline int pn_step_number(const pn_report *report, const pn_report_step *step) {
+  return (int)(step - report->steps.at) + 1;
 }
 
 struct pn_kernel;

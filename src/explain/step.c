@@ -147,18 +147,19 @@ static void describe_fused(describer *d, const pn_step *step, const pn_kernel *k
                                    first->blocks == 1 ? "" : "s", first->threads);
 }
 
+static double product_flops(const pn_matmul_problem *p) {
+  return 2 * (double)p->batch * (double)p->rows[0] * (double)p->rows[1] * (double)p->depth;
+}
+
 static void describe_tiled(describer *d, const pn_matmul *matmul) {
   const pn_matmul_problem *p = &matmul->problem;
   const pn_tiling *t = &matmul->tiling;
-  d->out->flops +=
-      2 * (double)p->batch * (double)p->rows[0] * (double)p->rows[1] * (double)p->depth;
+  d->out->flops += product_flops(p);
   d->out->method =
       pn_format(d->arena, "%" PRId64 " of %" PRId64 "x%" PRId64 "x%" PRId64 " in tiles of %dx%d",
                 p->batch, p->rows[0], p->rows[1], p->depth, t->block_rows[0], t->block_rows[1]);
   if (matmul->nest) {
-    const pn_matmul_problem *inner = &matmul->nest->inner->matmul->problem;
-    d->out->flops += 2 * (double)inner->batch * (double)inner->rows[0] * (double)inner->rows[1] *
-                     (double)inner->depth;
+    d->out->flops += product_flops(&matmul->nest->inner->matmul->problem);
     d->out->method = pn_format(d->arena, "%s, with a product nested in it", d->out->method);
   }
   ADD_INPUTS(d, {"element_bytes", pn_dtype_bytes(p->dtype)}, INPUT(p, on_matrix_units),
@@ -252,17 +253,20 @@ static void describe_routine(describer *d, const pn_routine *routine) {
 static void describe_control(describer *d, const pn_task *task) {
   pn_op op = task->node->op;
   pn_report_step *out = d->out;
-  out->kind = op == PN_OP_REPEAT  ? PN_STEP_REPEAT
-              : op == PN_OP_WHILE ? PN_STEP_WHILE
-                                  : PN_STEP_CASE;
+  if (op == PN_OP_REPEAT) {
+    out->kind = PN_STEP_REPEAT;
+    out->method =
+        pn_format(d->arena, "%" PRId64 " iterations", task->node->attributes.repeat.trips);
+  } else if (op == PN_OP_WHILE) {
+    out->kind = PN_STEP_WHILE;
+    out->method = "priced for one iteration";
+  } else {
+    out->kind = PN_STEP_CASE;
+    out->method = pn_format(d->arena, "the mean of %d branches", task->bodies.count);
+  }
   out->seconds = out->deciding_seconds =
       op == PN_OP_REPEAT ? 0 : pn_decision_time(d->target) / (task->guard ? PN_GUARDED_TRIPS : 1);
   out->bound = pn_limit_name(PN_BOUND_BY_LATENCY);
-  out->method =
-      op == PN_OP_REPEAT
-          ? pn_format(d->arena, "%" PRId64 " iterations", task->node->attributes.repeat.trips)
-      : op == PN_OP_WHILE ? "priced for one iteration"
-                          : pn_format(d->arena, "the mean of %d branches", task->bodies.count);
 }
 
 static void describe_task(describer *d, const pn_task *task) {
@@ -326,5 +330,5 @@ void pn_describe_step(pn_arena *arena, const pn_target *target, const pn_step *s
   } else {
     describe_task(&d, step->task);
   }
-  out->operations = d.operations.text.size ? d.operations.text.data : "copy";
+  out->operations = d.operations.text.size ? pn_clean_name(arena, d.operations.text.data) : "copy";
 }

@@ -36,7 +36,7 @@ static int print_cells(pn_text *text, const pn_report *report, const char *const
 static void print_step(pn_text *text, const pn_report *report, const pn_report_step *step) {
   pn_arena *arena = text->arena;
   bool works = !pn_has_bodies(step);
-  const char *cells[] = {pn_format(arena, "%d", (int)(step - report->steps.at) + 1),
+  const char *cells[] = {pn_format(arena, "%d", pn_step_number(report, step)),
                          pn_show_seconds(arena, step->seconds),
                          pn_show_seconds(arena, step->measured_seconds),
                          pn_show_count(arena, step->runs),

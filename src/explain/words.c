@@ -51,6 +51,14 @@ const char *pn_clean_name(pn_arena *arena, const char *name) {
   return clean;
 }
 
+const char *pn_escaped(pn_arena *arena, const char *words) {
+  pn_text text = {.arena = arena};
+  for (const char *c = pn_clean_name(arena, words); *c; c++) {
+    strchr("&<>\"'", *c) ? pn_print(&text, "&#%d;", *c) : pn_append(&text, c, 1);
+  }
+  return text.size ? text.data : "";
+}
+
 const char *pn_show_sources(pn_arena *arena, const pn_report_step *step) {
   enum { MOST_SHOWN = 6 };
   pn_text text = {.arena = arena};

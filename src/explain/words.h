@@ -13,6 +13,8 @@ const char *pn_step_kind_name(pn_step_kind kind);
 // A name from the user's program as valid UTF-8, with "?" for control characters and stray bytes.
 const char *pn_clean_name(pn_arena *arena, const char *name);
 
+const char *pn_escaped(pn_arena *arena, const char *words); // Cleaned, and safe within HTML.
+
 // The step's lines without their folders, such as "model.py:12, 14; nn.py:3".
 const char *pn_show_sources(pn_arena *arena, const pn_report_step *step);
 

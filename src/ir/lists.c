@@ -15,6 +15,16 @@ pn_ints pn_ints_range(pn_arena *arena, int64_t start, int64_t end) {
   return (pn_ints){range, count};
 }
 
+pn_ints pn_other_dims(pn_arena *arena, pn_ints dimensions, int rank) {
+  return pn_ints_of_mask(arena, ~pn_ints_mask(dimensions), rank);
+}
+
+pn_ints pn_ints_shifted(pn_arena *arena, pn_ints ints, int64_t by) {
+  int64_t *shifted = PN_NEW_ARRAY(arena, int64_t, ints.count);
+  for (int i = 0; i < ints.count; i++) shifted[i] = ints.at[i] + by;
+  return (pn_ints){shifted, ints.count};
+}
+
 pn_ints pn_ints_joined(pn_arena *arena, pn_ints first, pn_ints second) {
   int64_t *joined = PN_NEW_ARRAY(arena, int64_t, first.count + second.count);
   int count = 0;

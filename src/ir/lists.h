@@ -12,7 +12,9 @@ typedef PN_LIST(pn_value *) pn_value_list;
 
 pn_ints pn_ints_filled(pn_arena *arena, int count, int64_t value);
 pn_ints pn_ints_range(pn_arena *arena, int64_t start, int64_t end);
-pn_ints pn_ints_of_mask(pn_arena *arena, uint64_t mask, int rank); // Rising.
+pn_ints pn_ints_of_mask(pn_arena *arena, uint64_t mask, int rank);    // Rising.
+pn_ints pn_other_dims(pn_arena *arena, pn_ints dimensions, int rank); // Rising.
+pn_ints pn_ints_shifted(pn_arena *arena, pn_ints ints, int64_t by);
 pn_ints pn_ints_joined(pn_arena *arena, pn_ints first, pn_ints second);
 pn_ints pn_ints_sorted(pn_arena *arena, pn_ints ints);
 pn_ints pn_ints_inverse(pn_arena *arena, pn_ints permutation);

@@ -34,14 +34,9 @@ pn_dtype pn_unsigned_of_width(int bits) {
   return PN_DTYPE_COUNT;
 }
 
-static uint64_t bits_at(pn_dtype dtype, const void *element) {
+pn_int128 pn_integer_at(pn_dtype dtype, const void *element) {
   uint64_t bits = 0;
   memcpy(&bits, element, pn_dtype_bytes(dtype));
-  return bits;
-}
-
-pn_int128 pn_integer_at(pn_dtype dtype, const void *element) {
-  uint64_t bits = bits_at(dtype, element);
   return dtype == PN_U64 ? (pn_int128)bits : (pn_int128)pn_decode_integer(dtype, bits);
 }
 
@@ -54,7 +49,7 @@ bool pn_splat_integer(const pn_value *value, pn_int128 *out) {
 bool pn_splat_float(const pn_value *value, double *out) {
   pn_dtype dtype = value->type.dtype;
   const void *element = pn_is_float(dtype) ? pn_fill_element(value) : NULL;
-  *out = element ? pn_decode_float(dtype, bits_at(dtype, element)) : 0;
+  *out = element ? pn_float_at(dtype, element) : 0;
   return element;
 }
 
@@ -127,7 +122,10 @@ pn_value *pn_reapply(pn_builder *builder, const pn_node_spec *spec, pn_values op
   return pn_build(builder, &again).at[0];
 }
 
-void pn_refuse(pn_builder *builder, const pn_node_spec *spec, const char *reason) {
-  pn_status status = pn_fail(PN_UNIMPLEMENTED, "%s", reason);
-  pn_raise_status(builder->arena, pn_status_at(status, builder->location, pn_ops[spec->op].name));
+void pn_refuse(pn_builder *builder, pn_op op, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  pn_status status = pn_vfail(PN_UNIMPLEMENTED, format, values);
+  va_end(values);
+  pn_raise_status(builder->arena, pn_status_at(status, builder->location, pn_ops[op].name));
 }

@@ -7,6 +7,9 @@
 typedef __int128 pn_int128; // Holds any integer or boolean element.
 
 static inline bool pn_is_exact(pn_dtype dtype) { return dtype == PN_PRED || pn_is_integer(dtype); }
+static inline pn_dtype pn_f32_if_narrow(pn_dtype dtype) {
+  return pn_is_narrow_float(dtype) ? PN_F32 : dtype;
+}
 static inline bool pn_is_empty(const pn_value *value) { return !pn_element_count(value->type); }
 static inline pn_value *pn_operand(const pn_value *value, int i) {
   return value->node->operands.at[i];
@@ -56,5 +59,5 @@ pn_values pn_build_with_region(pn_builder *builder, pn_node_spec spec, const pn_
 // An elementwise op again, on other operands of any one shape.
 pn_value *pn_reapply(pn_builder *builder, const pn_node_spec *spec, pn_values operands);
 
-// Raises PN_UNIMPLEMENTED for the node that is being built, naming its op and source line.
-_Noreturn void pn_refuse(pn_builder *builder, const pn_node_spec *spec, const char *reason);
+// Raises PN_UNIMPLEMENTED for the `op` that is being built, naming its source line.
+_Noreturn void pn_refuse(pn_builder *builder, pn_op op, const char *format, ...) PN_PRINTF(3, 4);

@@ -1,16 +1,9 @@
 #include "passes/passes.h"
 
-#include "passes/linalg/siblings.h"
-#include "passes/linalg/triangles.h"
+#include "passes/linalg/linalg.h"
 #include "passes/loops/loops.h"
-#include "passes/lower/collisions.h"
-#include "passes/lower/order.h"
-#include "passes/simplify/histograms.h"
-#include "passes/simplify/indexing.h"
-#include "passes/simplify/lookups.h"
-#include "passes/simplify/moments.h"
-#include "passes/simplify/products.h"
-#include "passes/simplify/reductions.h"
+#include "passes/lower/lower.h"
+#include "passes/simplify/simplify.h"
 
 enum { MOST_RULES = 5 };
 

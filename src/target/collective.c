@@ -62,6 +62,7 @@ pn_device_groups pn_groups_copy(pn_arena *arena, const pn_device_groups *groups)
 const char *pn_collective_name(const pn_collective *collective) {
   static const char *const names[] = {"all_reduce", "all_gather", "reduce_scatter",   "all_to_all",
                                       "permute",    "broadcast",  "ragged_all_to_all"};
+  _Static_assert(PN_COUNT_OF(names) == PN_COLLECTIVE_KIND_COUNT, "a collective has no name");
   return names[collective->kind];
 }
 

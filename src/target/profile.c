@@ -16,18 +16,13 @@ typedef struct {
   const char *comment;
 } field;
 
-// A cluster's keys may be left out, and are then 0.
-#define CLUSTER_FIELD(member, type, least, most)                                                  \
-  {                                                                                               \
-#member, type, offsetof(pn_target, cluster.member), sizeof(((pn_cluster *)0)->member), least, \
-        most, NULL                                                                                \
-  }
+#define PLACE(member) offsetof(pn_target, member), sizeof(((pn_target *)0)->member)
+#define FIELD(member, type, least, most, comment) \
+  { .key = #member, type, PLACE(member), least, most, comment }
 
-#define FIELD(member, type, least, most, comment)                                              \
-  {                                                                                            \
-#member, type, offsetof(pn_target, member), sizeof(((pn_target *)0)->member), least, most, \
-        comment                                                                                \
-  }
+// A cluster's keys may be left out, and are then 0.
+#define CLUSTER_FIELD(member, type, least, most) \
+  { .key = #member, type, PLACE(cluster.member), least, most, NULL }
 
 // The ranges admit any GPU, and keep the planner's arithmetic from overflowing.
 static const field fields[] = {

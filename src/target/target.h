@@ -90,5 +90,7 @@ static inline bool pn_has_teams(const pn_target *target) {
   return target->compute_capability == 90;
 }
 
+pn_target pn_host_target(void);
+
 // A built-in profile such as "h100", the path of one, or "host" for this machine's CPU.
 pn_status pn_target_named(const char *name, pn_target *out);

@@ -383,9 +383,9 @@ static pn_value *by_cudnn(convolution c) {
   return pn_convert(c.builder, finds_filter(&c) ? backward_filter(&c) : forward(&c), result);
 }
 
-pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec,
-                               const pn_target *target) {
+pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec) {
   pn_arena *arena = builder->arena;
+  const pn_target *target = pn_target_of(builder);
   const pn_convolution *how = spec->attributes.convolution;
   pn_ints output_order = features_last(arena, how->output_dims);
   convolution c = {

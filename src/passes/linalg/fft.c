@@ -47,8 +47,7 @@ static int64_t cufft_workspace(pn_ints lengths, int64_t spectrum_bytes) {
   return (smooth ? 2 : 16) * spectrum_bytes + (64 << 10);
 }
 
-static pn_value *by_library(pn_builder *builder, const pn_node_spec *spec,
-                            const pn_target *target) {
+static pn_value *by_library(pn_builder *builder, const pn_node_spec *spec) {
   pn_value *x = spec->operands.at[0];
   pn_ints lengths = spec->attributes.fft.lengths;
   int64_t kind = spec->attributes.fft.kind, last_length = lengths.at[lengths.count - 1];
@@ -59,7 +58,7 @@ static pn_value *by_library(pn_builder *builder, const pn_node_spec *spec,
   fft->real = kind == PN_RFFT || kind == PN_IRFFT;
   PN_EACH (length, lengths) fft->lengths[fft->rank++] = *length;
   double scale = 1 / (double)pn_ints_product(lengths);
-  bool on_gpu = pn_has_gpu_libraries(target);
+  bool on_gpu = pn_has_gpu_libraries(pn_target_of(builder));
   if (on_gpu) {
     routine->workspace_bytes =
         cufft_workspace(lengths, pn_byte_size(fft->inverse ? x->type : spec->types[0]));
@@ -76,11 +75,11 @@ static pn_value *by_library(pn_builder *builder, const pn_node_spec *spec,
   return pn_call_routine(builder, routine, PN_VALUES(scaled(builder, x, scale)), types, 2).at[1];
 }
 
-enum { MOST_THREADS = 512 };
+enum { MOST_THREADS = 512, BEST_ROW_THREADS = 256 };
 
 // How many points of a line each thread should hold, or 0 if the line does not suit a block.
-static int64_t points_per_thread(int64_t length, bool strided, pn_dtype dtype, int64_t most_threads,
-                                 const pn_target *target) {
+static int64_t points_per_thread(const pn_target *target, int64_t length, bool strided,
+                                 pn_dtype dtype, int64_t most_threads) {
   const int64_t most_bytes = 160;
   int64_t element_bytes = pn_dtype_bytes(pn_complex_dtype(dtype));
   int64_t sector_points = pn_max(target->sector_bytes / element_bytes, 1);
@@ -97,26 +96,26 @@ static int64_t points_per_thread(int64_t length, bool strided, pn_dtype dtype, i
 }
 
 // The real dimension is the last, which comes first going forwards and last going back.
-static pn_value *by_lines(pn_builder *builder, const pn_node_spec *spec, const pn_target *target) {
-  pn_value *x = spec->operands.at[0], *y = NULL;
+static pn_value *by_lines(pn_builder *builder, const pn_node_spec *spec) {
+  const pn_target *target = pn_target_of(builder);
+  pn_value *x = spec->operands.at[0];
   pn_ints lengths = spec->attributes.fft.lengths;
   int64_t kind = spec->attributes.fft.kind;
   bool inverse = kind == PN_IFFT || kind == PN_IRFFT;
+  int64_t complex_kind = inverse ? PN_IFFT : PN_FFT;
   for (int i = 0; i < lengths.count; i++) {
     int back = inverse ? lengths.count - i : i + 1;
     bool real = back == 1 && (kind == PN_RFFT || kind == PN_IRFFT);
     int64_t samples = lengths.at[lengths.count - back], length = real ? samples / 2 : samples;
     // A row is quicker with fewer threads, where they can hold it.
-    int64_t points = back == 1 ? points_per_thread(length, false, x->type.dtype, 256, target) : 0;
-    if (!points) points = points_per_thread(length, back > 1, x->type.dtype, MOST_THREADS, target);
+    int64_t points =
+        back == 1 ? points_per_thread(target, length, false, x->type.dtype, BEST_ROW_THREADS) : 0;
+    if (!points) points = points_per_thread(target, length, back > 1, x->type.dtype, MOST_THREADS);
     if (!points || (real && samples % 2)) return NULL;
-    pn_attributes how = {.dft = {real      ? kind
-                                 : inverse ? PN_IFFT
-                                           : PN_FFT,
-                                 pn_rank(x) - back, length, points}};
-    x = y = pn_build_one(builder, PN_OP_DFT, PN_VALUES(x), real ? spec->types[0] : x->type, how);
+    pn_attributes how = {.dft = {real ? kind : complex_kind, pn_rank(x) - back, length, points}};
+    x = pn_build_one(builder, PN_OP_DFT, PN_VALUES(x), real ? spec->types[0] : x->type, how);
   }
-  return y;
+  return x;
 }
 
 // exp(-2 pi i a b / period), for the positions a and b along two dimensions of an array of `type`.
@@ -139,11 +138,10 @@ static pn_value *times(pn_builder *builder, pn_value *x, pn_value *factors, pn_i
                    pn_broadcast(builder, factors, x->type.dims, dimensions));
 }
 
-static pn_value *forward(pn_builder *builder, pn_value *x, int dimension, const pn_target *target);
+static pn_value *forward(pn_builder *builder, pn_value *x, int dimension);
 
-static pn_value *backward(pn_builder *builder, pn_value *x, int dimension,
-                          const pn_target *target) {
-  pn_value *y = forward(builder, pn_conjugate(builder, x), dimension, target);
+static pn_value *backward(pn_builder *builder, pn_value *x, int dimension) {
+  pn_value *y = forward(builder, pn_conjugate(builder, x), dimension);
   return scaled(builder, pn_conjugate(builder, y), 1 / (double)pn_dim(x, dimension));
 }
 
@@ -158,33 +156,29 @@ static pn_value *by_matrix(pn_builder *builder, pn_value *x) {
 }
 
 // Cooley and Tukey's: a line is a matrix, whose columns are transformed and then its rows.
-static pn_value *by_factors(pn_builder *builder, pn_value *x, int64_t rows,
-                            const pn_target *target) {
+static pn_value *by_factors(pn_builder *builder, pn_value *x, int64_t rows) {
   int64_t n = pn_dim(x, 1);
   pn_value *y = pn_reshape(builder, x, PN_INTS(pn_dim(x, 0), rows, n / rows, pn_dim(x, 2)));
   pn_value *twiddles = roots(builder, (pn_type){x->type.dtype, PN_INTS(rows, n / rows)}, 0, 1, n);
-  y = times(builder, forward(builder, y, 1, target), twiddles, PN_INTS(1, 2));
-  return pn_transpose(builder, forward(builder, y, 2, target), PN_INTS(0, 2, 1, 3));
+  y = times(builder, forward(builder, y, 1), twiddles, PN_INTS(1, 2));
+  return pn_transpose(builder, forward(builder, y, 2), PN_INTS(0, 2, 1, 3));
 }
 
 // Bluestein's: a transform is a convolution with a chirp, which may be padded to any length.
-static pn_value *by_chirp(pn_builder *builder, pn_value *x, const pn_target *target) {
+static pn_value *by_chirp(pn_builder *builder, pn_value *x) {
   int64_t n = pn_dim(x, 1), padded = pn_ceil_power_of_two(2 * n - 1);
-  pn_value *zero = pn_full(builder, (pn_type){.dtype = x->type.dtype}, 0);
   pn_value *chirp = roots(builder, (pn_type){x->type.dtype, PN_INTS(n)}, 0, 0, 2 * n);
   pn_value *ahead = pn_conjugate(builder, chirp);
   pn_value *behind = pn_reverse(builder, pn_slice_along(builder, ahead, 0, 1, n - 1), PN_INTS(0));
   pn_value *gap = pn_full(builder, (pn_type){x->type.dtype, PN_INTS(padded - 2 * n + 1)}, 0);
   pn_value *filter = pn_concatenate(builder, PN_VALUES(ahead, gap, behind), 0);
-  x = pn_pad(builder, times(builder, x, chirp, PN_INTS(1)), zero, PN_INTS(0, 0, 0),
-             PN_INTS(0, padded - n, 0), (pn_ints){0});
-  x = times(builder, forward(builder, x, 1, target), forward(builder, filter, 0, target),
-            PN_INTS(1));
-  x = pn_slice_along(builder, backward(builder, x, 1, target), 1, 0, n);
+  x = pn_pad_along(builder, times(builder, x, chirp, PN_INTS(1)), 1, 0, padded - n, NULL);
+  x = times(builder, forward(builder, x, 1), forward(builder, filter, 0), PN_INTS(1));
+  x = pn_slice_along(builder, backward(builder, x, 1), 1, 0, n);
   return times(builder, x, chirp, PN_INTS(1));
 }
 
-static pn_value *forward(pn_builder *builder, pn_value *x, int dimension, const pn_target *target) {
+static pn_value *forward(pn_builder *builder, pn_value *x, int dimension) {
   enum { LONGEST_BY_MATRIX = 32, LONGEST_PRIME_BY_MATRIX = 256 };
   pn_ints dims = x->type.dims;
   int64_t n = dims.at[dimension], before = pn_ints_product(pn_ints_part(dims, 0, dimension));
@@ -192,14 +186,15 @@ static pn_value *forward(pn_builder *builder, pn_value *x, int dimension, const 
   if (n == 1) return x;
   while (n % factor) factor--;
   x = pn_reshape(builder, x, PN_INTS(before, n, after));
-  int64_t points = points_per_thread(n, after > 1, x->type.dtype, MOST_THREADS, target);
+  int64_t points =
+      points_per_thread(pn_target_of(builder), n, after > 1, x->type.dtype, MOST_THREADS);
   if (points) {
     x = pn_build_one(builder, PN_OP_DFT, PN_VALUES(x), x->type,
                      (pn_attributes){.dft = {PN_FFT, 1, n, points}});
   } else if (n <= (factor > 1 ? LONGEST_BY_MATRIX : LONGEST_PRIME_BY_MATRIX)) {
     x = by_matrix(builder, x);
   } else {
-    x = factor > 1 ? by_factors(builder, x, factor, target) : by_chirp(builder, x, target);
+    x = factor > 1 ? by_factors(builder, x, factor) : by_chirp(builder, x);
   }
   return pn_reshape(builder, x, dims);
 }
@@ -213,25 +208,26 @@ static pn_value *with_negative_frequencies(pn_builder *builder, pn_value *x, int
   return pn_concatenate(builder, PN_VALUES(x, mirror), last);
 }
 
-static pn_value *by_parts(pn_builder *builder, const pn_node_spec *spec, const pn_target *target) {
+static pn_value *by_parts(pn_builder *builder, const pn_node_spec *spec) {
   pn_value *x = spec->operands.at[0];
   pn_type result = spec->types[0];
   int64_t kind = spec->attributes.fft.kind;
   int last = pn_rank(x) - 1, first = last + 1 - spec->attributes.fft.lengths.count;
   if (kind == PN_FFT || kind == PN_RFFT) {
-    x = forward(builder, pn_convert(builder, x, result.dtype), last, target);
+    x = forward(builder, pn_convert(builder, x, result.dtype), last);
     x = pn_slice_along(builder, x, last, 0, result.dims.at[last]);
-    for (int d = first; d < last; d++) x = forward(builder, x, d, target);
+    for (int d = first; d < last; d++) x = forward(builder, x, d);
     return x;
   }
-  for (int d = first; d < last; d++) x = backward(builder, x, d, target);
-  if (kind == PN_IFFT) return backward(builder, x, last, target);
+  for (int d = first; d < last; d++) x = backward(builder, x, d);
+  if (kind == PN_IFFT) return backward(builder, x, last);
   x = with_negative_frequencies(builder, x, result.dims.at[last]);
-  return pn_unary(builder, PN_OP_REAL, backward(builder, x, last, target));
+  return pn_unary(builder, PN_OP_REAL, backward(builder, x, last));
 }
 
-pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec, const pn_target *target) {
-  pn_value *generated = pn_is_gpu(target) ? by_lines(builder, spec, target) : NULL;
-  return generated ? generated
-                   : (pn_is_opencl(target) ? by_parts : by_library)(builder, spec, target);
+pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec) {
+  const pn_target *target = pn_target_of(builder);
+  pn_value *generated = pn_is_gpu(target) ? by_lines(builder, spec) : NULL;
+  if (generated) return generated;
+  return pn_is_opencl(target) ? by_parts(builder, spec) : by_library(builder, spec);
 }

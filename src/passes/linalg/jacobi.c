@@ -1,7 +1,7 @@
 // Eigenvalues and eigenvectors of tiny real symmetric matrices, by Jacobi's rotations. As in
 // unrolled.c, each entry is an array over the batch, so a thread does a whole matrix.
 #include "passes/linalg/lowerings.h"
-#include "passes/rules.h"
+#include "passes/linalg/repeat.h"
 
 enum { SIDE = PN_LARGEST_JACOBI };
 
@@ -56,35 +56,20 @@ static void rotate(pn_builder *builder, state *s, int p, int q) {
 
 #undef OP
 
-static const pn_graph *one_sweep(const pn_builder *outer, int n, pn_type type) {
-  pn_builder *builder = pn_region_builder(outer);
-  state s = {.n = n};
-  pn_value **places[2 * SIDE * SIDE], *results[2 * SIDE * SIDE];
-  int count = list_places(&s, places);
-  for (int i = 0; i < count; i++) *places[i] = pn_add_parameter(builder, type);
-  pn_add_parameter(builder, (pn_type){.dtype = PN_S32});
-  for (int p = 0; p < n; p++) {
-    for (int q = p + 1; q < n; q++) rotate(builder, &s, p, q);
-  }
-  for (int i = 0; i < count; i++) results[i] = *places[i];
-  return pn_builder_finish(builder, (pn_values){results, count});
-}
-
 // Convergence is quadratic, so these counts leave a sweep or two to spare.
-static void diagonalise(pn_builder *builder, state *s, pn_type type) {
+static int sweeps_for(int n, pn_dtype dtype) { return n <= 2 ? 1 : n + (dtype == PN_F64 ? 5 : 3); }
+
+static void diagonalise(pn_builder *builder, state *s, pn_dtype dtype) {
   pn_value **places[2 * SIDE * SIDE], *carries[2 * SIDE * SIDE];
   int count = list_places(s, places);
   for (int i = 0; i < count; i++) carries[i] = *places[i];
-  const pn_graph *body = one_sweep(builder, s->n, type);
-  pn_values initial = {carries, count};
-  pn_node_spec loop = {
-      PN_OP_REPEAT,
-      initial,
-      pn_types_sized(builder->arena, initial, type.dims),
-      count,
-      {&body, 1},
-      .attributes.repeat.trips = s->n <= 2 ? 1 : s->n + (type.dtype == PN_F64 ? 5 : 3)};
-  pn_values finals = pn_build(builder, &loop);
+  pn_open_repeat sweep = pn_begin_repeat(builder, (pn_values){carries, count});
+  for (int i = 0; i < count; i++) *places[i] = sweep.state[i];
+  for (int p = 0; p < s->n; p++) {
+    for (int q = p + 1; q < s->n; q++) rotate(sweep.body, s, p, q);
+  }
+  for (int i = 0; i < count; i++) sweep.state[i] = *places[i];
+  pn_values finals = pn_end_repeat(&sweep, sweeps_for(s->n, dtype), count);
   for (int i = 0; i < count; i++) *places[i] = finals.at[i];
 }
 
@@ -102,7 +87,7 @@ void pn_jacobi_eigh(pn_builder *builder, pn_value *a, pn_value **vectors, pn_val
     for (int j = 0; j <= i; j++) s.a[i][j] = pn_submatrix(builder, a, i, j, 1, 1);
     for (int j = 0; j < n; j++) s.vectors[i][j] = pn_full(builder, type, i == j);
   }
-  diagonalise(builder, &s, type);
+  diagonalise(builder, &s, type.dtype);
   pn_value *diagonal[SIDE], *rows[SIDE];
   for (int i = 0; i < n; i++) {
     diagonal[i] = s.a[i][i];

@@ -1,10 +1,14 @@
-// Lowers convolutions, FFTs, factorisations and solves to library routines or to ordinary ops.
+// The sweep rules for matrices. This folder's lowerings are pn_linalg_rules.
 #pragma once
 
-#include "ir/builder.h"
-#include "target/target.h"
+#include "passes/sweep.h"
 
-// Builds the replacement of a convolution, fft, cholesky, triangular_solve or linear algebra custom
-// call, whose operands and results may be empty. It holds no PN_LOWERED op, but its dots, sums and
-// pads are as a user might write them. `.at` is NULL for any other node.
-pn_values pn_lower_linalg(pn_builder *builder, const pn_node_spec *spec, const pn_target *target);
+// Joins to a solve the later ones whose right-hand sides can be had already.
+pn_values pn_join_solves(const pn_sweep *sweep, const pn_node_spec *spec);
+
+// Cuts a product into panels if a factor is triangular, or if only a triangle of it is used.
+pn_values pn_trim_product(const pn_sweep *sweep, const pn_node_spec *spec);
+
+// Tells a triangular solve that its solution is triangular too. Of two solves from opposite sides,
+// one that keeps the zeros goes first.
+pn_values pn_trim_solve(const pn_sweep *sweep, const pn_node_spec *spec);

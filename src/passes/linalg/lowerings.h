@@ -1,16 +1,14 @@
-// The lowerings that pn_lower_linalg chooses among.
+// Lowers convolutions, FFTs, factorisations and solves to library routines or to ordinary ops.
 #pragma once
 
 #include "passes/linalg/matrix.h"
-#include "target/target.h"
+#include "passes/rules.h"
 
 // No operand or result of these four is empty.
-pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec,
-                               const pn_target *target);
-pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec, const pn_target *target);
-pn_value *pn_lower_cholesky(pn_builder *builder, const pn_node_spec *spec, const pn_target *target);
-pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spec,
-                                    const pn_target *target);
+pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec);
+pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec);
+pn_value *pn_lower_cholesky(pn_builder *builder, const pn_node_spec *spec);
+pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spec);
 
 enum { PN_DEPTHWISE_RUN = 4 };
 
@@ -18,7 +16,7 @@ enum { PN_DEPTHWISE_RUN = 4 };
 pn_value *pn_depthwise_in_runs(pn_builder *builder, pn_value *padded, pn_value *kernel,
                                pn_dtype result);
 
-// `.at` is NULL unless the target is one of ours.
+// No match unless the custom call is one of the solvers. Its arrays may be empty.
 pn_values pn_lower_solver_call(pn_builder *builder, const pn_node_spec *spec);
 
 // Matrices up to this size are factorised and solved by elementwise ops, one for each step of the

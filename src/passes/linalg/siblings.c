@@ -1,10 +1,11 @@
-#include "passes/linalg/siblings.h"
-
+// Solves with one matrix and few right-hand sides take as long together as each does alone.
 #include <string.h>
 
+#include "passes/linalg/linalg.h"
 #include "passes/linalg/matrix.h"
 
-enum { MOST_SYSTEMS = 64, REACH = 256, MOST_EARLY_NODES = 16 };
+enum { MOST_SYSTEMS = 64, MOST_EARLY_NODES = 16 };
+enum { REACH = 256 }; // How many nodes ahead a sibling may be.
 
 static int64_t *systems_of(pn_routine *routine) {
   return routine->solver.left_side ? &routine->solver.n : &routine->solver.m;

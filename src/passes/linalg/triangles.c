@@ -1,5 +1,6 @@
-#include "passes/linalg/triangles.h"
-
+// Skips the zeros of large triangular matrices, such as the gradient of a Cholesky factorisation is
+// made of.
+#include "passes/linalg/linalg.h"
 #include "passes/linalg/matrix.h"
 #include "passes/simplify/products.h"
 
@@ -33,8 +34,7 @@ static ramp ramp_of(const pn_value *x) {
   return (ramp){-1, 0};
 }
 
-// Whether x repeats whole matrices.
-static bool is_stack(const pn_value *x) {
+static bool repeats_matrices(const pn_value *x) {
   if (!pn_defined_by(x, PN_OP_BROADCAST)) return false;
   pn_ints places = x->node->attributes.dimensions;
   for (int back = 1; back <= 2; back++) {
@@ -50,7 +50,7 @@ static bool is_stack(const pn_value *x) {
 static shape shape_of_condition(const pn_value *x, bool truth) {
   static const pn_direction opposites[] = {[PN_EQ] = PN_NE, [PN_NE] = PN_EQ, [PN_GE] = PN_LT,
                                            [PN_GT] = PN_LE, [PN_LE] = PN_GT, [PN_LT] = PN_GE};
-  if (is_stack(x)) return shape_of_condition(pn_operand(x, 0), truth);
+  if (repeats_matrices(x)) return shape_of_condition(pn_operand(x, 0), truth);
   if (!pn_defined_by(x, PN_OP_COMPARE)) return FULL;
   ramp left = ramp_of(pn_operand(x, 0)), right = ramp_of(pn_operand(x, 1));
   int64_t rows = pn_rank(x) - 2, direction = x->node->attributes.compare.direction;
@@ -91,7 +91,7 @@ static shape shape_within(const pn_value *x, int depth) {
            (shape_of_condition(pn_operand(x, 0), false) & shape_within(pn_operand(x, 2), depth));
   case PN_OP_TRANSPOSE:
     return exchanges_last_two(x->node) ? transposed(shape_within(pn_operand(x, 0), depth)) : FULL;
-  case PN_OP_BROADCAST: return is_stack(x) ? shape_within(pn_operand(x, 0), depth) : FULL;
+  case PN_OP_BROADCAST: return repeats_matrices(x) ? shape_within(pn_operand(x, 0), depth) : FULL;
   default: return FULL;
   }
 }
@@ -125,14 +125,6 @@ static pn_value *part_along(pn_builder *builder, pn_value *x, int64_t dimension,
   return pn_slice_along(builder, x, dimension, part.start, part.end - part.start);
 }
 
-static pn_value *pad_along(pn_builder *builder, pn_value *x, int64_t dimension, int64_t low,
-                           int64_t high) {
-  pn_ints none = pn_ints_filled(builder->arena, pn_rank(x), 0);
-  return pn_pad(builder, x, pn_full(builder, (pn_type){.dtype = x->type.dtype}, 0),
-                pn_ints_replaced(builder->arena, none, dimension, low),
-                pn_ints_replaced(builder->arena, none, dimension, high), (pn_ints){0});
-}
-
 // A product of square matrices, of which factor `side` is cut into panels across its free
 // dimension.
 typedef struct {
@@ -150,7 +142,7 @@ static pn_value *zeroed_sums(pn_builder *builder, const cut_product *p, pn_dtype
   int64_t depth = other->contracting.at[0], panels = pn_ceil_div(p->size, p->panel);
   pn_value *x = pn_convert(builder, other->value, dtype);
   x = pn_binary(builder, PN_OP_MULTIPLY, x, pn_full_like(builder, x, 0));
-  x = pad_along(builder, x, depth, 0, panels * p->panel - p->size);
+  x = pn_pad_along(builder, x, depth, 0, panels * p->panel - p->size, NULL);
   x = pn_transpose(builder, x,
                    pn_ints_joined(arena, other->batch, PN_INTS(depth, other->free.at[0])));
   x = pn_reshape(builder, x,
@@ -170,7 +162,7 @@ static pn_value *multiply_panel(pn_builder *builder, const pn_node_spec *dot, co
   pn_dtype dtype = dot->types[0].dtype;
   pn_value *panel = pn_multiply_factors(builder, parts, dot->attributes.dot.precision, dtype);
   int rows = pn_rank(panel) - 2, across = rows + !p->side;
-  panel = pad_along(builder, panel, across, others.start, p->size - others.end);
+  panel = pn_pad_along(builder, panel, across, others.start, p->size - others.end, NULL);
   // The terms left out are the same for the whole panel.
   const span skipped[] = {{0, depth.start / p->panel},
                           {pn_ceil_div(depth.end, p->panel), pn_ceil_div(p->size, p->panel)}};
@@ -214,15 +206,14 @@ pn_values pn_trim_product(const pn_sweep *sweep, const pn_node_spec *spec) {
   p.others = p.side ? transposed(used) : used;
   bool plain =
       spec->attributes.dot.precision == PN_PRECISION_HIGHEST || pn_real_dtype(type.dtype) == PN_F64;
-  p.panel = panel_size(pn_folding_of(builder)->target, p.size, !plain);
+  p.panel = panel_size(pn_target_of(builder), p.size, !plain);
   if ((p.depths & p.others) == FULL || p.size < 4 * p.panel) return PN_NO_MATCH;
   pn_value_list panels = {0};
   for (int64_t start = 0; start < p.size; start += p.panel) {
     PN_PUSH(builder->arena, &panels,
             multiply_panel(builder, spec, &p, (span){start, pn_min(start + p.panel, p.size)}));
   }
-  return pn_values_kept(builder->arena,
-                        PN_VALUES(pn_concatenate(builder, PN_AS_VALUES(panels), rows + p.side)));
+  return pn_match(builder, pn_concatenate(builder, PN_AS_VALUES(panels), rows + p.side));
 }
 
 // Solves

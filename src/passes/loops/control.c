@@ -4,8 +4,7 @@
 #include "passes/ranges.h"
 
 static pn_values finish_copy(pn_draft *draft) {
-  pn_draft_copy_regions(draft);
-  return (pn_values){pn_draft_finish(draft), draft->old->result_count};
+  return (pn_values){pn_draft_finish_copy(draft), draft->old->result_count};
 }
 
 static pn_values inline_region(pn_builder *builder, const pn_graph *region, pn_values arguments) {
@@ -39,8 +38,7 @@ static pn_values bypass_branches(pn_builder *builder, const pn_node_spec *spec) 
   for (int i = 0; i < spec->result_count; i++) any |= dropped[i] = passed_through(spec, i);
   if (!any) return PN_NO_MATCH;
   pn_draft *draft = pn_draft_begin(builder, spec, dropped);
-  pn_draft_copy_regions(draft);
-  pn_value **results = pn_draft_finish(draft);
+  pn_value **results = pn_draft_finish_copy(draft);
   for (int i = 0; i < spec->result_count; i++) {
     if (dropped[i]) results[i] = passed_through(spec, i);
   }
@@ -154,8 +152,7 @@ static pn_values derive_counters(pn_builder *builder, const pn_node_spec *spec) 
     if (!counts[i]) continue;
     inside[i] = after_steps(draft->body->builder, inside[i], draft->trip, step_of(body, i));
   }
-  pn_draft_copy_regions(draft);
-  pn_value **results = pn_draft_finish(draft);
+  pn_value **results = pn_draft_finish_copy(draft);
   pn_value *trips = pn_integer(builder, draft->trip->type, spec->attributes.repeat.trips);
   for (int i = 0; i < spec->result_count; i++) {
     if (counts[i]) results[i] = after_steps(builder, results[i], trips, step_of(body, i));

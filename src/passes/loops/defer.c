@@ -74,9 +74,12 @@ static void choose_output_products(deferral *self) {
   }
 }
 
+// A conversion is dropped, as if the sum were made in a wider type. One to under 16 bits is a
+// quantisation, which the program means.
 static bool wraps_a_sum(const pn_value *value) {
   if (pn_defined_by(value, PN_OP_CONVERT)) {
-    return pn_is_float(value->type.dtype) && pn_is_float(pn_operand(value, 0)->type.dtype);
+    return pn_is_float(value->type.dtype) && pn_dtypes[value->type.dtype].bits >= 16 &&
+           pn_is_float(pn_operand(value, 0)->type.dtype);
   }
   return pn_defined_by(value, PN_OP_RESHAPE) || pn_defined_by(value, PN_OP_TRANSPOSE);
 }
@@ -123,14 +126,14 @@ static bool choose_product(deferral *self, term *found) {
 // A bias gradient sums what the weight gradient has had recorded.
 static bool choose_reduction(deferral *self, term *found) {
   const pn_node *reduce = pn_defined_by(found->sum, PN_OP_REDUCE);
-  if (!reduce || pn_region_op(reduce->regions.at[0]) != PN_OP_ADD) return false;
+  if (!pn_reduces_with(reduce, PN_OP_ADD, 0)) return false;
   pn_value *x = reduce->operands.at[0];
   if (pn_defined_by(x, PN_OP_CONVERT) &&
       pn_dtype_holds(x->type.dtype, pn_operand(x, 0)->type.dtype)) {
     x = pn_operand(x, 0);
   }
   found->factors[0] = (pn_factor){x, .contracting = reduce->attributes.dimensions};
-  return pn_is_filled_with(reduce->operands.at[1], 0) && is_stacked(self, x);
+  return is_stacked(self, x);
 }
 
 static void choose_term(deferral *self, int carry, const pn_value *addend,
@@ -215,9 +218,9 @@ static void record(const deferral *self, pn_draft *draft, pn_value *value) {
   pn_builder *builder = draft->body->builder;
   pn_type type = {value->type.dtype, pn_stacked_dims(arena, self->trips->trips, value)};
   pn_value *stack = pn_draft_add_carry(draft, pn_undefined(draft->outer, type));
-  pn_values place = pn_place_in_stack(self->trips, draft, value);
+  pn_value *place = pn_place_in_stack(self->trips, draft);
   value = pn_reshape(builder, value, pn_stacked_dims(arena, 1, value));
-  PN_PUSH(arena, &draft->added_results, pn_dynamic_update_slice(builder, stack, value, place));
+  PN_PUSH(arena, &draft->added_results, pn_paste_at(builder, stack, value, 0, place));
 }
 
 // Builds the loop without the deferred work, and gives the stacker what it records.
@@ -255,9 +258,7 @@ static deferral choose_deferred(pn_trips *trips) {
                    PN_NEW_ARRAY(arena, bool, values), PN_NEW_ARRAY(arena, bool, values),
                    .output_of = PN_NEW_ARRAY(arena, int, values)};
   for (int i = 0; i < trips->loop->result_count; i++) {
-    const pn_value *slice = trips->outputs[i].slice;
-    if (slice && pn_defined_by(slice, PN_OP_RESHAPE))
-      self.output_of[pn_operand(slice, 0)->id] = i + 1;
+    if (trips->outputs[i].stacked) self.output_of[trips->outputs[i].stacked->id] = i + 1;
   }
   choose_output_products(&self);
   choose_terms(&self, choose_product);

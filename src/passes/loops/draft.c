@@ -89,14 +89,6 @@ pn_sweep pn_draft_sweep(const pn_draft *draft, int region) {
   return pn_sweep_begin(draft->regions[region].builder, old, arguments);
 }
 
-void pn_draft_copy_regions(pn_draft *draft) {
-  for (int i = 0; i < draft->old_regions.count; i++) {
-    pn_sweep sweep = pn_draft_sweep(draft, i);
-    PN_EACH (node, sweep.graph->nodes) pn_sweep_copy(&sweep, *node);
-    draft->regions[i].results = pn_sweep_values(&sweep, sweep.graph->results);
-  }
-}
-
 // Parameters were added as they were needed. This puts them in the order of the operands.
 static void order_parameters(const pn_draft *draft, const pn_draft_region *region) {
   pn_values ordered = pn_values_joined(draft->outer->arena, PN_AS_VALUES(region->carries),
@@ -148,4 +140,13 @@ pn_value **pn_draft_finish(pn_draft *draft) {
     }
   }
   return results;
+}
+
+pn_value **pn_draft_finish_copy(pn_draft *draft) {
+  for (int i = 0; i < draft->old_regions.count; i++) {
+    pn_sweep sweep = pn_draft_sweep(draft, i);
+    PN_EACH (node, sweep.graph->nodes) pn_sweep_copy(&sweep, *node);
+    draft->regions[i].results = pn_sweep_values(&sweep, sweep.graph->results);
+  }
+  return pn_draft_finish(draft);
 }

@@ -4,7 +4,7 @@
 // numbers throughout, whichever are dropped.
 #pragma once
 
-#include "passes/rules.h"
+#include "passes/sweep.h"
 
 typedef struct {
   pn_builder *builder;
@@ -20,10 +20,11 @@ typedef struct {
   pn_attributes attributes;
   const bool *dropped; // By old result.
   pn_regions old_regions;
-  pn_draft_region *regions, *body; // The body is the last.
-  pn_value *trip;                  // Of a repeat.
-  pn_value_list initial, invariants, added_results;
-  pn_map imported;
+  pn_draft_region *regions, *body;   // The body is the last.
+  pn_value *trip;                    // Of a repeat.
+  pn_value_list initial, invariants; // The new operands, as values outside.
+  pn_value_list added_results;       // The next values of added carries.
+  pn_map imported;                   // From a value outside to its position among the invariants.
 } pn_draft;
 
 static inline int pn_carry_count(const pn_node_spec *spec) {
@@ -51,5 +52,7 @@ pn_value *pn_draft_import(pn_draft *draft, pn_draft_region *region, pn_value *ou
 pn_value *pn_draft_add_carry(pn_draft *draft, pn_value *initial);
 
 pn_sweep pn_draft_sweep(const pn_draft *draft, int region); // Starts a copy of an old region.
-void pn_draft_copy_regions(pn_draft *draft);
+
+// Builds the node, and returns what the old results have become, then the added ones.
 pn_value **pn_draft_finish(pn_draft *draft);
+pn_value **pn_draft_finish_copy(pn_draft *draft); // Fills the regions from the old ones first.

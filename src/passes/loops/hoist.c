@@ -8,6 +8,7 @@
 // The length of a chain of cheap ops from which a read of memory is faster.
 enum { LONG_CHAIN = 24 };
 
+// Where a value of a loop's region is computed.
 typedef struct {
   bool invariant, hoisted;
   int chain;      // Cheap ops since the nearest stored array.

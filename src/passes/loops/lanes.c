@@ -5,10 +5,7 @@
 // The predicate of the lanes, if `goes_on` is true where any of it is.
 static pn_value *any_of(const pn_value *goes_on) {
   const pn_node *reduce = pn_defined_by(goes_on, PN_OP_REDUCE);
-  if (!reduce || reduce->results.count != 1) return NULL;
-  bool is_any = pn_region_op(reduce->regions.at[0]) == PN_OP_OR &&
-                pn_is_filled_with(reduce->operands.at[1], 0);
-  return is_any ? reduce->operands.at[0] : NULL;
+  return pn_reduces_with(reduce, PN_OP_OR, 0) ? reduce->operands.at[0] : NULL;
 }
 
 static const pn_value *without_unit_dims(pn_builder *builder, pn_value *x) {

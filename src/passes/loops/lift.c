@@ -16,8 +16,7 @@ static pn_value *read_stack(const pn_trips *trips, pn_draft *draft, pn_value *st
                             const pn_value *old) {
   pn_builder *builder = draft->body->builder;
   stack = pn_draft_import(draft, draft->body, stack);
-  pn_value *layer = pn_dynamic_slice(builder, stack, pn_place_in_stack(trips, draft, old),
-                                     pn_stacked_dims(trips->arena, 1, old));
+  pn_value *layer = pn_cut_at(builder, stack, 0, pn_place_in_stack(trips, draft), 1);
   return pn_reshape(builder, layer, old->type.dims);
 }
 

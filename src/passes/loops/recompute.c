@@ -13,18 +13,14 @@ typedef struct {
   int *operand_of; // By value of its body: one more than the reader's operand that stacks it.
 } writer;
 
-static const pn_value *stacked_value(const writer *w, int output) {
-  const pn_value *slice = w->trips->outputs[output].slice;
-  return slice && pn_defined_by(slice, PN_OP_RESHAPE) ? pn_operand(slice, 0) : NULL;
-}
-
 static writer study_writer(pn_builder *builder, const pn_node *node, const pn_node_spec *reader) {
   pn_node_spec spec = pn_spec_of(builder->arena, node, node->operands);
   writer w = {node, pn_study_trips(builder, PN_COPY_ARRAY(builder->arena, pn_node_spec, &spec, 1)),
               PN_NEW_ARRAY(builder->arena, int, node->regions.at[0]->value_count)};
   for (int i = reader->result_count; i < reader->operands.count; i++) {
     const pn_value *operand = reader->operands.at[i];
-    const pn_value *value = operand->node == node ? stacked_value(&w, operand->position) : NULL;
+    const pn_value *value =
+        operand->node == node ? w.trips->outputs[operand->position].stacked : NULL;
     if (value) w.operand_of[value->id] = i + 1;
   }
   return w;
@@ -42,6 +38,7 @@ static bool stacks_alike(const writer *w, const pn_value *a, const pn_value *b) 
          first.falling == second.falling;
 }
 
+// An attempt to compute one of the reader's stacks from its others.
 typedef struct {
   const writer *writer;
   const pn_node_spec *reader;
@@ -58,7 +55,7 @@ static bool can_derive(derivation *d, const pn_value *value) {
   }
   PN_EACH (operand, value->node->operands) {
     int given = w->operand_of[(*operand)->id] - 1;
-    bool known = given < 0 ? pn_splat_element(*operand) || can_derive(d, *operand)
+    bool known = given < 0 ? pn_fill_element(*operand) || can_derive(d, *operand)
                            : stacks_alike(w, d->stack, d->reader->operands.at[given]);
     if (!known) return false;
   }
@@ -73,7 +70,7 @@ static pn_value *derive(const derivation *d, const pn_draft_region *body, const 
     pn_value *operand = node->operands.at[i];
     int given = d->writer->operand_of[operand->id] - 1;
     operands[i] = given >= 0 ? body->arguments[given]
-                  : pn_splat_element(operand)
+                  : pn_fill_element(operand)
                       ? pn_resplat(body->builder, operand, d->stack->type.dims)
                       : derive(d, body, operand);
   }
@@ -103,13 +100,12 @@ pn_values pn_recompute_residuals(const pn_sweep *sweep, const pn_node_spec *spec
       continue;
     }
     if (!w.node || w.node != stack->node) w = study_writer(sweep->builder, stack->node, spec);
-    const pn_value *value = stacked_value(&w, stack->position);
+    const pn_value *value = w.trips->outputs[stack->position].stacked;
     derivation d = {&w, spec, stack, 0};
     if (!value || !can_derive(&d, value)) continue;
     if (!draft) draft = pn_draft_begin(sweep->builder, spec, NULL);
     draft->body->arguments[i] = derive(&d, draft->body, value);
   }
   if (!draft) return PN_NO_MATCH;
-  pn_draft_copy_regions(draft);
-  return (pn_values){pn_draft_finish(draft), spec->result_count};
+  return (pn_values){pn_draft_finish_copy(draft), spec->result_count};
 }

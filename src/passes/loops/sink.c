@@ -69,7 +69,5 @@ pn_values pn_sink_invariants(const pn_sweep *sweep, const pn_node_spec *spec) {
     draft->body->arguments[i] = make_inside(draft, x, x);
   }
   if (!draft) return PN_NO_MATCH;
-  pn_draft_copy_regions(draft);
-  sweep->builder->location = sweep->node->location;
-  return (pn_values){pn_draft_finish(draft), spec->result_count};
+  return (pn_values){pn_draft_finish_copy(draft), spec->result_count};
 }

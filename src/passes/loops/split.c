@@ -17,7 +17,7 @@ static pn_value *partial_product(const pn_sweep *body, const pn_node *dot, int s
   other->value = pn_slice_along(builder, other->value, rows, start, pn_dim(part, along));
   pn_dtype dtype = dot->results.at[0]->type.dtype;
   return pn_multiply_factors(builder, factors, dot->attributes.dot.precision,
-                             pn_is_narrow_float(dtype) ? PN_F32 : dtype);
+                             pn_f32_if_narrow(dtype));
 }
 
 // How many parts at the start of a concatenation are all known before the loop, or all not.

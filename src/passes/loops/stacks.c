@@ -4,11 +4,9 @@ pn_ints pn_stacked_dims(pn_arena *arena, int64_t count, const pn_value *value) {
   return pn_ints_joined(arena, PN_INTS(count), value->type.dims);
 }
 
-// `first`, then `dimensions` as a stack numbers them.
-static pn_ints shifted(pn_arena *arena, pn_ints first, pn_ints dimensions) {
-  pn_int_list later = {0};
-  PN_EACH (dimension, dimensions) PN_PUSH(arena, &later, *dimension + 1);
-  return pn_ints_joined(arena, first, PN_AS_INTS(later));
+// The dimension of the trips, then `dimensions` as a stack numbers them.
+static pn_ints with_trips(pn_arena *arena, pn_ints dimensions) {
+  return pn_ints_joined(arena, PN_INTS(0), pn_ints_shifted(arena, dimensions, 1));
 }
 
 // The permutation that brings one dimension to the front.
@@ -39,8 +37,7 @@ pn_value *pn_stack_to_output(const pn_stacker *stacker, pn_value *stack, int car
   pn_ints order = to_front(builder->arena, track.dimension, dims.count);
   stack = pn_reshape(builder, stack, pn_ints_picked(builder->arena, dims, order));
   if (track.falling != stacker->trips->falling) stack = pn_reverse(builder, stack, PN_INTS(0));
-  pn_ints back = pn_ints_found(builder->arena, order, pn_ints_range(builder->arena, 0, dims.count));
-  return pn_transpose(builder, stack, back);
+  return pn_transpose(builder, stack, pn_ints_inverse(builder->arena, order));
 }
 
 pn_value *pn_stack_of(const pn_stacker *stacker, const pn_value *value) {
@@ -73,9 +70,8 @@ static pn_value *stack_product(const pn_stacker *stacker, const pn_node *dot) {
 
 pn_factor pn_stacked_factor(const pn_stacker *stacker, pn_factor factor) {
   pn_arena *arena = stacker->trips->arena;
-  return (pn_factor){pn_stack_of(stacker, factor.value), shifted(arena, (pn_ints){0}, factor.batch),
-                     shifted(arena, (pn_ints){0}, factor.contracting),
-                     shifted(arena, PN_INTS(0), factor.free)};
+  return (pn_factor){pn_stack_of(stacker, factor.value), pn_ints_shifted(arena, factor.batch, 1),
+                     pn_ints_shifted(arena, factor.contracting, 1), with_trips(arena, factor.free)};
 }
 
 static pn_value *stack_plain(const pn_stacker *stacker, const pn_node *node) {
@@ -84,7 +80,7 @@ static pn_value *stack_plain(const pn_stacker *stacker, const pn_node *node) {
   PN_EACH (operand, node->operands) PN_PUSH(arena, &operands, pn_stack_of(stacker, *operand));
   pn_attributes attributes = node->attributes;
   if (node->op == PN_OP_BROADCAST || node->op == PN_OP_TRANSPOSE) {
-    attributes.dimensions = shifted(arena, PN_INTS(0), attributes.dimensions);
+    attributes.dimensions = with_trips(arena, attributes.dimensions);
   } else if (node->op == PN_OP_SLICE) {
     attributes.slice.starts = pn_ints_joined(arena, PN_INTS(0), attributes.slice.starts);
     attributes.slice.strides = pn_ints_joined(arena, PN_INTS(1), attributes.slice.strides);
@@ -138,12 +134,6 @@ pn_stacker pn_stack_up_to(pn_builder *outer, const pn_trips *trips, pn_dependenc
   return stacker;
 }
 
-pn_values pn_place_in_stack(const pn_trips *trips, const pn_draft *draft, const pn_value *value) {
-  pn_builder *builder = draft->body->builder;
-  pn_value_list starts = {0};
-  PN_PUSH(trips->arena, &starts, in_stack_order(builder, trips, draft->trip));
-  for (int d = 0; d < pn_rank(value); d++) {
-    PN_PUSH(trips->arena, &starts, pn_integer(builder, draft->trip->type, 0));
-  }
-  return PN_AS_VALUES(starts);
+pn_value *pn_place_in_stack(const pn_trips *trips, const pn_draft *draft) {
+  return in_stack_order(draft->body->builder, trips, draft->trip);
 }

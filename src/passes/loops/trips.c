@@ -61,6 +61,7 @@ static pn_output find_output(const pn_trips *trips, int position) {
     return (pn_output){0};
   }
   pn_output output = {.slice = pn_operand(next, 1)};
+  if (pn_defined_by(output.slice, PN_OP_RESHAPE)) output.stacked = pn_operand(output.slice, 0);
   pn_values starts = pn_values_after(next->node->operands, 2);
   bool covers = find_track(trips, carry, output.slice, starts, &output.track) &&
                 pn_dim(carry, output.track.dimension) == trips->trips;
@@ -156,15 +157,14 @@ pn_trips *pn_study_trips(pn_builder *outer, const pn_node_spec *repeat) {
   pn_arena *arena = outer->arena;
   const pn_graph *body = repeat->regions.at[0];
   pn_trips *trips = PN_NEW(arena, pn_trips);
-  *trips =
-      (pn_trips){arena,
-                 repeat,
-                 body,
-                 repeat->attributes.repeat.trips,
-                 .uses = pn_count_uses(arena, body),
-                 .dependence = PN_NEW_ARRAY(arena, pn_dependence, body->value_count),
-                 .outputs = PN_NEW_ARRAY(arena, pn_output, repeat->result_count),
-                 .spare_bytes = pn_folding_of(outer)->target->memory_bytes / SPARE_SHARE_OF_MEMORY};
+  *trips = (pn_trips){arena,
+                      repeat,
+                      body,
+                      repeat->attributes.repeat.trips,
+                      .uses = pn_count_uses(arena, body),
+                      .dependence = PN_NEW_ARRAY(arena, pn_dependence, body->value_count),
+                      .outputs = PN_NEW_ARRAY(arena, pn_output, repeat->result_count),
+                      .spare_bytes = pn_target_of(outer)->memory_bytes / SPARE_SHARE_OF_MEMORY};
   for (int i = 0; i < repeat->result_count; i++) {
     trips->dependence[body->parameters.at[i]->id] = PN_CARRIED;
     trips->outputs[i] = find_output(trips, i);

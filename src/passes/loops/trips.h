@@ -13,7 +13,8 @@ typedef struct {
 
 // A carry that each trip overwrites one slice of and never reads, until all of it is new.
 typedef struct {
-  const pn_value *slice; // NULL if the carry is not one.
+  const pn_value *slice;   // NULL if the carry is not one.
+  const pn_value *stacked; // What the slice is a reshape of, or NULL.
   pn_track track;
 } pn_output;
 

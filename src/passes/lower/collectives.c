@@ -14,7 +14,7 @@ static pn_values exchange_nothing(pn_builder *builder, const pn_node_spec *spec)
   if (how->kind == PN_RAGGED_ALL_TO_ALL) {
     bool idle = false;
     PN_EACH (operand, spec->operands) idle |= pn_is_empty(*operand);
-    return idle ? pn_values_kept(builder->arena, PN_VALUES(spec->operands.at[0])) : PN_NO_MATCH;
+    return idle ? pn_match(builder, spec->operands.at[0]) : PN_NO_MATCH;
   }
   pn_value_list kept = {0}, results = {0};
   PN_EACH (operand, spec->operands) {
@@ -62,10 +62,9 @@ static pn_values reduce_scatter(pn_builder *builder, const pn_collective *how, p
 
 static pn_value *cut_evenly(pn_builder *builder, pn_value *x, int64_t parts) {
   int64_t count = pn_element_count(x->type), share = pn_ceil_div(count, parts);
-  pn_value *zero = pn_full_bits(builder, (pn_type){.dtype = x->type.dtype}, 0);
-  pn_value *padded = pn_pad(builder, pn_reshape(builder, x, PN_INTS(count)), zero, (pn_ints){0},
-                            PN_INTS(parts * share - count), (pn_ints){0});
-  return pn_reshape(builder, padded, PN_INTS(parts, share));
+  x = pn_pad_along(builder, pn_reshape(builder, x, PN_INTS(count)), 0, 0, parts * share - count,
+                   NULL);
+  return pn_reshape(builder, x, PN_INTS(parts, share));
 }
 
 static pn_value *join_as(pn_builder *builder, pn_value *parts, pn_type type) {
@@ -92,7 +91,7 @@ static pn_values all_reduce(pn_builder *builder, const pn_collective *how, pn_va
 
 static pn_values combine_in_kernels(pn_builder *builder, const pn_node_spec *spec) {
   const pn_collective *how = &spec->attributes.collective;
-  bool stays = !pn_folding_of(builder)->target->only_copies;
+  bool stays = !pn_target_of(builder)->only_copies;
   PN_EACH (x, spec->operands) stays &= libraries_combine(how->reduction, (*x)->type.dtype);
   if (stays || !pn_combines(how)) return PN_NO_MATCH;
   return (how->kind == PN_ALL_REDUCE ? all_reduce : reduce_scatter)(builder, how, spec->operands);

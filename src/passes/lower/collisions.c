@@ -1,11 +1,12 @@
+// Scatters whose result would depend on the order in which a GPU's threads arrive.
+//
 // The operand is seen as a matrix whose rows are each updated whole. A stable sort by row makes
 // runs of the updates that collide, and a scan adds up each run.
 //
 // Scans stay within short chunks, so that no run is too long for one thread. A run that ends inside
 // a chunk is committed. The last of each chunk may go on, so those make a shorter list to repeat
 // on.
-#include "passes/lower/collisions.h"
-
+#include "passes/lower/lower.h"
 #include "passes/simplify/indexing.h"
 
 enum { CHUNK = 32, LONGEST_LAST_CHUNK = 128 };
@@ -15,8 +16,8 @@ typedef struct {
   const pn_indexing *how;
   pn_value *x, *indices, *updates;
   pn_ints sizes; // Of the window, in the operand.
-  uint64_t across,
-      updates_across; // The dimensions that make up a row: the operand's, the updates'.
+  // The dimensions that make up a row: the operand's, and the updates'.
+  uint64_t across, updates_across;
   int64_t window_dims[PN_MAX_RANK]; // For each of the operand's, that of the updates or -1.
 } scatter;
 
@@ -123,18 +124,14 @@ static const pn_graph *restarting(const pn_builder *outer, pn_op op, pn_dtype dt
 
 // Whether each key differs from the one `step` further along its chunk, or from `beyond`.
 static pn_value *differs(pn_builder *builder, pn_value *keys, int64_t step, pn_value *beyond) {
-  pn_value *others =
-      pn_pad(builder, keys, beyond, PN_INTS(0, -step), PN_INTS(0, step), (pn_ints){0});
-  return pn_compare(builder, PN_NE, keys, others);
+  return pn_compare(builder, PN_NE, keys, pn_pad_along(builder, keys, 1, -step, step, beyond));
 }
 
 static list in_chunks(pn_builder *builder, list updates, pn_value *nowhere, int64_t length) {
   int64_t count = pn_dim(updates.values, 0), width = pn_dim(updates.values, 1);
   int64_t chunks = pn_ceil_div(count, length), spare = chunks * length - count;
-  pn_value *zero = pn_full_bits(builder, (pn_type){.dtype = updates.values->type.dtype}, 0);
-  pn_value *keys = pn_pad(builder, updates.keys, nowhere, PN_INTS(0), PN_INTS(spare), (pn_ints){0});
-  pn_value *values =
-      pn_pad(builder, updates.values, zero, PN_INTS(0, 0), PN_INTS(spare, 0), (pn_ints){0});
+  pn_value *keys = pn_pad_along(builder, updates.keys, 0, 0, spare, nowhere);
+  pn_value *values = pn_pad_along(builder, updates.values, 0, 0, spare, NULL);
   return (list){pn_reshape(builder, keys, PN_INTS(chunks, length)),
                 pn_reshape(builder, values, PN_INTS(chunks, length, width))};
 }
@@ -143,7 +140,7 @@ static pn_value *running_totals(pn_builder *builder, list chunks, pn_value *nowh
   pn_type type = chunks.values->type;
   pn_value *begins = differs(builder, chunks.keys, -1, nowhere);
   pn_value *never = pn_integer(builder, (pn_type){.dtype = PN_PRED}, 0);
-  pn_value *nothing = pn_full(builder, (pn_type){.dtype = type.dtype}, op == PN_OP_ADD ? -0.0 : 1);
+  pn_value *nothing = pn_scalar(builder, type.dtype, op == PN_OP_ADD ? -0.0 : 1);
   pn_values operands = PN_VALUES(pn_broadcast(builder, begins, type.dims, PN_INTS(0, 1)),
                                  chunks.values, never, nothing);
   pn_node_spec scan = {PN_OP_SCAN, operands, pn_types_sized(builder->arena, operands, type.dims), 2,
@@ -151,7 +148,7 @@ static pn_value *running_totals(pn_builder *builder, list chunks, pn_value *nowh
   return pn_build_with_region(builder, scan, restarting(builder, op, type.dtype)).at[1];
 }
 
-// `op` joins two updates. Without one, the last of each run stands for it.
+// `op` joins two updates. If it is PN_OP_COUNT, the last of each run stands for it.
 static pn_value *commit(pn_builder *builder, pn_value *matrix, list updates, pn_op op,
                         const pn_graph *combiner) {
   int64_t count = pn_dim(updates.keys, 0), width = pn_dim(matrix, 1);
@@ -206,7 +203,5 @@ pn_values pn_sort_collisions(const pn_sweep *sweep, const pn_node_spec *spec) {
 
   pn_ints order = rows_first(&s, s.x, s.across);
   matrix = pn_reshape(builder, matrix, pn_ints_picked(builder->arena, s.x->type.dims, order));
-  pn_ints back =
-      pn_ints_found(builder->arena, order, pn_ints_range(builder->arena, 0, order.count));
-  return pn_values_kept(builder->arena, PN_VALUES(pn_transpose(builder, matrix, back)));
+  return pn_match(builder, pn_transpose(builder, matrix, pn_ints_inverse(builder->arena, order)));
 }

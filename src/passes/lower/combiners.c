@@ -1,7 +1,5 @@
 // Makes every combiner and comparator a straight line of ops on scalars.
-#include "passes/lower/combiners.h"
-
-#include "passes/lower/elements.h"
+#include "passes/lower/lower.h"
 
 static bool is_scalar_op(const pn_node *node) {
   return (node->op == PN_OP_CONSTANT || pn_has_trait(node->op, PN_ELEMENTWISE)) &&

@@ -1,7 +1,6 @@
 // Applies a region one element at a time, taking apart the small arrays that it makes.
-#include "passes/lower/elements.h"
-
 #include "index/maps.h"
+#include "passes/lower/lower.h"
 
 enum { MOST_UNROLLED_OPS = 4096 };
 

@@ -18,8 +18,16 @@ static pn_values empty_results(pn_builder *builder, const pn_node_spec *spec) {
   return all_zeros(builder, spec);
 }
 
-// A sum of no products is zero. What a gather reads from nothing is left open.
-static pn_values zero_from_nothing(pn_builder *builder, const pn_node_spec *spec) {
+// A sum of no products is zero.
+static pn_values sum_nothing(pn_builder *builder, const pn_node_spec *spec) {
+  PN_EACH (operand, spec->operands) {
+    if (pn_is_empty(*operand)) return all_zeros(builder, spec);
+  }
+  return PN_NO_MATCH;
+}
+
+// The specification leaves open what this reads.
+static pn_values gather_from_nothing(pn_builder *builder, const pn_node_spec *spec) {
   return pn_is_empty(spec->operands.at[0]) ? all_zeros(builder, spec) : PN_NO_MATCH;
 }
 
@@ -123,9 +131,11 @@ static const pn_rule rules[] = {
     {PN_OP_CONCATENATE, .value = concatenate_nothing},
     {PN_OP_BARRIER, .values = hold_nothing_back},
     {PN_OP_REDUCE, .values = reduce_nothing},
-    {PN_OP_DOT, .values = zero_from_nothing},
+    {PN_OP_DOT, .values = sum_nothing},
+    {PN_OP_CONVOLUTION, .values = sum_nothing},
+    {PN_OP_FFT, .values = sum_nothing},
     {PN_OP_DYNAMIC_UPDATE_SLICE, .value = update_nothing},
-    {PN_OP_GATHER, .values = zero_from_nothing},
+    {PN_OP_GATHER, .values = gather_from_nothing},
     {PN_OP_GATHER, .values = index_with_nothing},
     {PN_OP_GATHER, .value = gather_empty_slices},
     {PN_OP_SCATTER, .values = scatter_nothing},

@@ -1,7 +1,6 @@
-#include "passes/lower/order.h"
-
-#include "passes/lower/combiners.h"
-#include "passes/lower/elements.h"
+// Kernels combine a reduction's elements in any order, but a program's combiner need only be
+// associative. Reductions whose order matters are rewritten so that it does not.
+#include "passes/lower/lower.h"
 #include "passes/ranges.h"
 
 enum { LONGEST_UNROLLED = 16 };
@@ -183,7 +182,7 @@ static pn_values reduce_without_inits(pn_builder *builder, pn_values inputs, pn_
   pn_arena *arena = builder->arena;
   pn_op op = pn_region_op(combiner);
   if (op == PN_OP_ADD || op == PN_OP_MULTIPLY || op == PN_OP_XOR) {
-    return pn_values_kept(arena, PN_VALUES(pn_reduce_with(builder, op, inputs.at[0], dimensions)));
+    return pn_match(builder, pn_reduce_with(builder, op, inputs.at[0], dimensions));
   }
   pn_value *present = pn_integer(builder, (pn_type){PN_PRED, inputs.at[0]->type.dims}, 1);
   pn_values all = pn_values_joined(arena, inputs, PN_VALUES(present));
@@ -217,7 +216,7 @@ pn_values pn_reduce_in_order(pn_builder *builder, pn_values inputs, pn_values in
     return reduce_in_any_order(builder, inputs, inits, dimensions, combiner);
   }
   int64_t length = pn_size_along(first, dimensions);
-  pn_ints kept = pn_ints_of_mask(arena, ~pn_ints_mask(dimensions), pn_rank(first));
+  pn_ints kept = pn_other_dims(arena, dimensions, pn_rank(first));
   pn_ints dims =
       pn_ints_joined(arena, pn_ints_picked(arena, first->type.dims, kept), PN_INTS(length));
   pn_value **flattened = PN_NEW_ARRAY(builder->arena, pn_value *, inputs.count);

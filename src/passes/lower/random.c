@@ -134,7 +134,8 @@ static pn_values lower_rng_bit_generator(pn_builder *builder, const pn_node_spec
   pn_type type = spec->types[1];
   int64_t size = pn_element_count(given->type);
   pn_dtype bits = pn_unsigned_of_width(pn_dtypes[type.dtype].bits);
-  if (bits == PN_DTYPE_COUNT) pn_refuse(builder, spec, "the result's width must be a power of two");
+  if (bits == PN_DTYPE_COUNT)
+    pn_refuse(builder, spec->op, "the result's width must be a power of two");
   pn_value *state[3]; // In a state of two words, the key is also the counter's upper word.
   for (int i = 0; i < 3; i++) state[i] = pn_scalar_at(builder, given, i % size);
   pn_value *words = spec->attributes.algorithm == PN_RNG_THREE_FRY

@@ -1,6 +1,5 @@
 // Lowers reduce_window and select_and_scatter to scans, and to reductions over views of windows.
-#include "passes/lower/elements.h"
-#include "passes/lower/order.h"
+#include "passes/lower/lower.h"
 
 // A window that, along one dimension, reaches from each element to the start or to the end.
 static pn_values window_to_scan(pn_builder *builder, const pn_node_spec *spec) {
@@ -108,8 +107,8 @@ static pn_value *sum_without_holes(pn_builder *builder, const pn_node_spec *spec
     if (window->sizes.at[d] % strides.at[d]) return NULL;
   }
   pn_window pooling = {window->sizes, PN_AS_INTS(strides), .low = PN_AS_INTS(low)};
-  pn_value *covering = view_covering(builder, pad->operands.at[0], zero, &pooling,
-                                     (pn_ints){spec->types[0].dims.at, rank});
+  pn_value *covering =
+      view_covering(builder, pad->operands.at[0], zero, &pooling, spec->types[0].dims);
   return pn_reduce_with(builder, PN_OP_ADD, covering,
                         pn_ints_range(builder->arena, rank, 2 * (int64_t)rank));
 }
@@ -184,7 +183,7 @@ static pn_value *choose_taps(pn_builder *builder, const pn_node_spec *spec) {
   int rank = pn_rank(x);
   double numbers = 1;
   for (int d = 0; d < rank; d++) numbers *= (double)tap_radix(window, d);
-  if (numbers > (double)INT64_MAX / 2) pn_refuse(builder, spec, "the strides are too large");
+  if (numbers > (double)INT64_MAX / 2) pn_refuse(builder, spec->op, "the strides are too large");
   pn_dtype index = numbers <= INT8_MAX ? PN_S8 : numbers <= INT32_MAX ? PN_S32 : PN_S64;
   pn_value *nowhere = pn_integer(builder, (pn_type){.dtype = index}, -1);
   pn_value *candidates = view_windows(builder, x, init, window);

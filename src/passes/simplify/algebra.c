@@ -97,13 +97,14 @@ static pn_value *divide_by_power_of_two(pn_builder *builder, const pn_node_spec 
   return factor ? pn_binary(builder, PN_OP_MULTIPLY, spec->operands.at[0], factor) : NULL;
 }
 
-// The product is the correctly rounded power.
-static pn_value *power_of_two_factors(pn_builder *builder, const pn_node_spec *spec) {
+// x^2 -> x * x, which is the correctly rounded power.
+static pn_value *square_by_multiplying(pn_builder *builder, const pn_node_spec *spec) {
   pn_value *x = spec->operands.at[0];
   if (!pn_is_filled_with(spec->operands.at[1], 2)) return NULL;
   return pn_binary(builder, PN_OP_MULTIPLY, x, x);
 }
 
+// -(-x) -> x and not(not(x)) -> x. F8E8M0FNU has no sign to restore.
 static pn_value *undo_itself(pn_builder *builder, const pn_node_spec *spec) {
   (void)builder;
   pn_value *x = spec->operands.at[0];
@@ -151,7 +152,7 @@ static const pn_rule rules[] = {
     {PN_OP_ADD, .value = gather_offsets},
     {PN_OP_SUBTRACT, .value = gather_offsets},
     {PN_OP_DIVIDE, .value = divide_by_power_of_two},
-    {PN_OP_POWER, .value = power_of_two_factors},
+    {PN_OP_POWER, .value = square_by_multiplying},
     {PN_OP_NEGATE, .value = undo_itself},
     {PN_OP_NOT, .value = undo_itself},
     {PN_OP_REAL, .value = part_of_complex},

@@ -76,7 +76,7 @@ static double compute_float(const pn_node_spec *spec, double a, double b) {
   case PN_OP_SUBTRACT: return a - b;
   case PN_OP_MULTIPLY: return a * b;
   case PN_OP_DIVIDE: return a / b;
-  case PN_OP_MAXIMUM: return a == b ? NAN : fmax(a, b);
+  case PN_OP_MAXIMUM: return a == b ? NAN : fmax(a, b); // C leaves open which zero wins.
   case PN_OP_MINIMUM: return a == b ? NAN : fmin(a, b);
   case PN_OP_IS_FINITE: return isfinite(a) != 0;
   case PN_OP_CONVERT: return a;

@@ -1,8 +1,9 @@
 #include "passes/simplify/indexing.h"
 
-#include "passes/lower/elements.h"
+#include "passes/lower/lower.h"
 #include "passes/ranges.h"
 #include "passes/simplify/shapes.h"
+#include "passes/simplify/simplify.h"
 
 enum { LONGEST_SCATTER_CHAIN = 64 };
 
@@ -16,7 +17,7 @@ pn_indexing pn_row_indexing(pn_arena *arena, int index_rank) {
 
 pn_value *pn_gather_rows(pn_builder *builder, pn_value *matrix, pn_value *numbers) {
   pn_indexing how = pn_row_indexing(builder->arena, pn_rank(numbers));
-  how.slice_sizes = pn_ints_copy(builder->arena, PN_INTS(1, pn_dim(matrix, 1)));
+  how.slice_sizes = PN_INTS(1, pn_dim(matrix, 1));
   return pn_gather(builder, matrix, numbers, &how);
 }
 

@@ -17,6 +17,3 @@ pn_ints pn_scattered_sizes(pn_arena *arena, const pn_indexing *how, const pn_val
 // Whole rows of a matrix, named by an array of row numbers.
 pn_indexing pn_row_indexing(pn_arena *arena, int index_rank);
 pn_value *pn_gather_rows(pn_builder *builder, pn_value *matrix, pn_value *numbers);
-
-// A sweep rule: y + scatter_add(0, ...) -> scatter_add(y, ...), where y is such a sum too.
-pn_values pn_chain_scatters(const pn_sweep *sweep, const pn_node_spec *spec);

@@ -1,13 +1,14 @@
+// Products next to many lookups in a small table, as on the edges of a graph or after an embedding.
+//
 // A lookup of rows is a product with a matrix L of zeros and ones, and a scatter of sums one with
 // its transpose. So these rules only regroup a chain of products:
 //
 //   (L T) W = L (T W)        (L T)' Y = T' (L' Y)        L' (Y W) = (L' Y) W
 //
 // Rows that no index names are masked, so that a NaN or infinity among them still reaches nothing.
-#include "passes/simplify/lookups.h"
-
+#include "ir/shapes.h"
 #include "passes/simplify/indexing.h"
-#include "passes/simplify/products.h"
+#include "passes/simplify/simplify.h"
 
 // Sums of rows are atomic, which in a smaller array would collide too often.
 enum { LEAST_LOOKUPS_PER_ROW = 4, LEAST_LOOKUPS = 1024, LEAST_SUMMED_ELEMENTS = 1 << 20 };
@@ -39,7 +40,7 @@ static pn_values lookups_in(pn_arena *arena, pn_value *x) {
 }
 
 static pn_value *row_numbers(pn_builder *builder, pn_value *indices, const pn_value *rows) {
-  return pn_reshape(builder, indices, (pn_ints){rows->type.dims.at, pn_rank(rows) - 1});
+  return pn_reshape(builder, indices, pn_ints_part(rows->type.dims, 0, pn_rank(rows) - 1));
 }
 
 // With a further row at each end for the indices that lie outside, which a gather clamps and a
@@ -50,8 +51,7 @@ static pn_value *sum_rows(pn_builder *builder, pn_value *indices, pn_value *rows
       pn_with_integer(builder, PN_OP_MAXIMUM, row_numbers(builder, indices, rows), -1);
   numbers = pn_with_integer(builder, PN_OP_ADD,
                             pn_with_integer(builder, PN_OP_MINIMUM, numbers, count), 1);
-  pn_type type = {rows->type.dtype,
-                  pn_ints_copy(arena, PN_INTS(count + 2, pn_dim(rows, pn_rank(numbers))))};
+  pn_type type = {rows->type.dtype, PN_INTS(count + 2, pn_dim(rows, pn_rank(numbers)))};
   pn_node_spec spec = {PN_OP_SCATTER, PN_VALUES(pn_full(builder, type, 0), numbers, rows), &type, 1,
                        .attributes.indexing = pn_row_indexing(arena, pn_rank(numbers))};
   return pn_build_with_region(builder, spec, pn_op_region(arena, PN_OP_ADD, type.dtype)).at[0];
@@ -59,8 +59,7 @@ static pn_value *sum_rows(pn_builder *builder, pn_value *indices, pn_value *rows
 
 // Which rows of such sums an index names, as a matrix of `width` columns.
 static pn_value *named_rows(pn_builder *builder, pn_value *indices, int64_t count, int64_t width) {
-  pn_type ones = {PN_F32,
-                  pn_ints_copy(builder->arena, PN_INTS(pn_element_count(indices->type), 1))};
+  pn_type ones = {PN_F32, PN_INTS(pn_element_count(indices->type), 1)};
   pn_value *tally = pn_reshape(
       builder, sum_rows(builder, indices, pn_full(builder, ones, 1), count), PN_INTS(count + 2));
   pn_value *named = pn_compare(builder, PN_GT, tally, pn_full(builder, tally->type, 0));
@@ -136,7 +135,7 @@ pn_values pn_multiply_table(const pn_sweep *sweep, const pn_node_spec *dot) {
       result = multiply_sums(builder, dot, parts, other.value);
       if (result && side) result = pn_transpose(builder, result, PN_INTS(1, 0));
     }
-    if (result) return pn_values_kept(arena, PN_VALUES(result));
+    if (result) return pn_match(builder, result);
   }
   return PN_NO_MATCH;
 }
@@ -159,7 +158,8 @@ pn_values pn_sum_before_multiplying(const pn_sweep *sweep, const pn_node_spec *s
   int64_t count = pn_dim(x, 0), width = pn_dim(x, 1);
   if (how->lhs_batch.count || !pn_ints_equal(how->lhs_contracting, PN_INTS(last)) ||
       pn_rank(y) != last + 1 || pn_rank(weights) != 2 ||
-      !pn_ints_equal((pn_ints){y->type.dims.at, last}, (pn_ints){updates->type.dims.at, last}) ||
+      !pn_ints_equal(pn_ints_part(y->type.dims, 0, last),
+                     pn_ints_part(updates->type.dims, 0, last)) ||
       (slice && !pn_ints_all(slice->attributes.slice.strides, 1)) ||
       !is_wide_float(y, x->type.dtype) || count * pn_dim(y, last) < LEAST_SUMMED_ELEMENTS ||
       pn_dim(y, last) > 2 * width) {
@@ -175,5 +175,5 @@ pn_values pn_sum_before_multiplying(const pn_sweep *sweep, const pn_node_spec *s
       pn_slice_along(builder, named_rows(builder, indices, count, width), 0, 1, count);
   pn_value *total =
       pn_binary(builder, PN_OP_ADD, x, multiply(builder, &product, sums, 1, weights, depth));
-  return pn_values_kept(builder->arena, PN_VALUES(pn_select(builder, named, total, x)));
+  return pn_match(builder, pn_select(builder, named, total, x));
 }

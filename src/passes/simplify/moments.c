@@ -1,20 +1,22 @@
+// A variance and its gradient without a second pass over the array.
+//
 // Sums of deviations from the mean follow from sums of deviations from any one element, which need
 // not wait for the mean. That element is within the variance's own reach of the mean, so a sum of n
 // terms loses at most log2(n) bits when it is moved there, and F64 has those to spare.
-#include "passes/simplify/moments.h"
+#include "passes/simplify/simplify.h"
 
-enum { LEAST_ELEMENTS = 1 << 18, LONGEST_TWO_PASS_ROW = 1 << 15, MOST_FACTORS = 4 };
+enum { LEAST_ELEMENTS = 1 << 18, MOST_TERMS = 1 << 27, MOST_FACTORS = 4 };
 
-static const int64_t most_terms = (int64_t)1 << 27;
+// Up to these lengths, the terms stay in registers between two passes.
+enum { LONGEST_TWO_PASS_ROW = 1 << 15, LONGEST_TWO_PASS_COLUMN = 1024 };
 
 // The value for each sum that x repeats for all of its terms, or NULL.
 static pn_value *common_value(pn_builder *builder, pn_value *x, pn_ints kept) {
-  if (pn_fill_element(x))
-    return pn_resplat(builder, x, pn_ints_picked(builder->arena, x->type.dims, kept));
+  pn_ints dims = pn_ints_picked(builder->arena, x->type.dims, kept);
+  if (pn_fill_element(x)) return pn_resplat(builder, x, dims);
   bool repeats = pn_defined_by(x, PN_OP_BROADCAST) &&
                  pn_ints_equal(x->node->attributes.dimensions, kept) &&
-                 pn_ints_equal(pn_operand(x, 0)->type.dims,
-                               pn_ints_picked(builder->arena, x->type.dims, kept));
+                 pn_ints_equal(pn_operand(x, 0)->type.dims, dims);
   return repeats ? pn_operand(x, 0) : NULL;
 }
 
@@ -81,7 +83,7 @@ static pn_value *sum_of(pn_builder *builder, pn_value *terms, pn_ints summed, pn
 
 pn_values pn_sum_by_moments(const pn_sweep *sweep, const pn_node_spec *spec) {
   pn_builder *builder = sweep->builder;
-  const pn_target *target = pn_folding_of(builder)->target;
+  const pn_target *target = pn_target_of(builder);
   pn_value *terms = spec->operands.at[0];
   pn_ints summed = spec->attributes.dimensions;
   if (!pn_reduces_with(sweep->node, PN_OP_ADD, 0) || terms->type.dtype != PN_F32 ||
@@ -91,8 +93,8 @@ pn_values pn_sum_by_moments(const pn_sweep *sweep, const pn_node_spec *spec) {
   }
   int64_t count = pn_size_along(terms, summed);
   bool along_rows = pn_ints_find(summed, 0) < 0 && pn_ints_find(summed, pn_rank(terms) - 1) >= 0;
-  if (count > most_terms || count <= (along_rows ? LONGEST_TWO_PASS_ROW : 1024)) return PN_NO_MATCH;
-  pn_ints kept = pn_ints_of_mask(builder->arena, ~pn_ints_mask(summed), pn_rank(terms));
-  pn_value *sum = sum_of(builder, terms, summed, kept, MOST_FACTORS);
-  return sum ? pn_values_kept(builder->arena, PN_VALUES(sum)) : PN_NO_MATCH;
+  if (count > MOST_TERMS || count <= (along_rows ? LONGEST_TWO_PASS_ROW : LONGEST_TWO_PASS_COLUMN))
+    return PN_NO_MATCH;
+  pn_ints kept = pn_other_dims(builder->arena, summed, pn_rank(terms));
+  return pn_match(builder, sum_of(builder, terms, summed, kept, MOST_FACTORS));
 }

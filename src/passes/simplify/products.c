@@ -1,7 +1,7 @@
 #include "passes/simplify/products.h"
 
-#include "passes/lower/elements.h"
 #include "passes/simplify/shapes.h"
+#include "passes/simplify/simplify.h"
 
 pn_value *pn_multiply_factors(pn_builder *builder, const pn_factor factors[2], int64_t precision,
                               pn_dtype dtype) {
@@ -35,7 +35,7 @@ static pn_value *absorb_transposes(pn_builder *builder, const pn_node_spec *spec
 static pn_dtype working_dtype(pn_dtype operands, pn_dtype result) {
   if (pn_is_exact(result)) return result;
   pn_dtype wider = pn_dtypes[operands].bits > pn_dtypes[result].bits ? operands : result;
-  return pn_is_narrow_float(wider) ? PN_F32 : wider;
+  return pn_f32_if_narrow(wider);
 }
 
 // With one term in each sum, a dot is an elementwise product, which fuses.
@@ -60,28 +60,7 @@ static pn_value *outer_product(pn_builder *builder, const pn_node_spec *spec) {
   return pn_convert(builder, pn_binary(builder, PN_OP_MULTIPLY, spread[0], spread[1]), type.dtype);
 }
 
-// The array that `x` is a reshape of, if that only merges dimensions among `summed`. Then `*kept`
-// has its dimensions for the others.
-static pn_value *unmerged(pn_arena *arena, const pn_value *x, pn_ints summed, pn_ints *kept) {
-  pn_value *source = pn_merged_from(x);
-  if (!source) return NULL;
-  pn_ints others = pn_ints_of_mask(arena, ~pn_ints_mask(summed), pn_rank(x));
-  return pn_surviving_dims(arena, x->type.dims, source->type.dims, others, kept) ? source : NULL;
-}
-
-// Summing an array in its own shape lets the sum share a kernel with what computes the array.
-static pn_value *unflatten_reduction(pn_builder *builder, const pn_node_spec *spec) {
-  if (spec->result_count != 1) return NULL;
-  pn_ints kept;
-  pn_value *x = unmerged(builder->arena, spec->operands.at[0], spec->attributes.dimensions, &kept);
-  if (!x) return NULL;
-  pn_ints summed = pn_ints_of_mask(builder->arena, ~pn_ints_mask(kept), pn_rank(x));
-  return pn_reduce(builder, PN_VALUES(x), pn_values_after(spec->operands, 1), summed,
-                   spec->regions.at[0])
-      .at[0];
-}
-
-// The same for vdot, which flattens both of its operands.
+// vdot flattens both of its operands. In their own shape, the sum can share a kernel with them.
 static pn_value *unflatten_inner_product(pn_builder *builder, const pn_node_spec *spec) {
   const pn_dot *how = &spec->attributes.dot;
   if (spec->types[0].dims.count != how->lhs_batch.count || !pn_ints_rise(how->lhs_batch) ||
@@ -90,47 +69,18 @@ static pn_value *unflatten_inner_product(pn_builder *builder, const pn_node_spec
     return NULL;
   }
   pn_ints batch, other_batch;
-  pn_value *lhs = unmerged(builder->arena, spec->operands.at[0], how->lhs_contracting, &batch);
+  pn_value *lhs = pn_unmerged(builder->arena, spec->operands.at[0], how->lhs_contracting, &batch);
   pn_value *rhs =
-      unmerged(builder->arena, spec->operands.at[1], how->rhs_contracting, &other_batch);
+      pn_unmerged(builder->arena, spec->operands.at[1], how->rhs_contracting, &other_batch);
   if (!lhs || !rhs || !pn_types_equal(lhs->type, rhs->type)) return NULL;
-  pn_ints summed = pn_ints_of_mask(builder->arena, ~pn_ints_mask(batch), pn_rank(lhs));
+  pn_ints summed = pn_other_dims(builder->arena, batch, pn_rank(lhs));
   pn_dot whole = {batch, batch, summed, summed, how->precision};
   return pn_dot_general(builder, lhs, rhs, &whole, spec->types[0].dtype);
 }
 
-// A reduction or scan of one element combines it with the initial value.
-static pn_values combine_once(pn_builder *builder, const pn_node_spec *spec) {
-  pn_value *first = spec->operands.at[0];
-  pn_ints dims = spec->types[0].dims;
-  bool single = spec->op == PN_OP_SCAN ? pn_dim(first, spec->attributes.scan.dimension) == 1
-                                       : pn_element_count(first->type) == pn_ints_product(dims);
-  if (!single) return PN_NO_MATCH;
-  int count = spec->result_count;
-  pn_value **arguments = PN_NEW_ARRAY(builder->arena, pn_value *, 2 * (size_t)count);
-  for (int i = 0; i < count; i++) {
-    arguments[i] = pn_broadcast_scalar(builder, spec->operands.at[count + i], dims);
-    arguments[count + i] = pn_reshape(builder, spec->operands.at[i], dims);
-  }
-  return pn_apply_region(builder, spec->regions.at[0], (pn_values){arguments, 2 * count});
-}
-
-// All or any of one truth value is that value, as when a bounds check is known to pass.
-static pn_value *reduce_known_truth(pn_builder *builder, const pn_node_spec *spec) {
-  pn_op op = spec->result_count == 1 ? pn_region_op(spec->regions.at[0]) : PN_OP_COUNT;
-  pn_value *x = spec->operands.at[0];
-  if ((op != PN_OP_AND && op != PN_OP_OR) || !pn_fill_element(x)) return NULL;
-  x = pn_binary(builder, op, spec->operands.at[1], pn_resplat(builder, x, (pn_ints){0}));
-  return pn_broadcast_scalar(builder, x, spec->types[0].dims);
-}
-
-static pn_values sort_one(pn_builder *builder, const pn_node_spec *spec) {
-  if (pn_dim(spec->operands.at[0], spec->attributes.sort.dimension) != 1) return PN_NO_MATCH;
-  return pn_values_kept(builder->arena, spec->operands);
-}
-
 pn_values pn_transpose_product(const pn_sweep *sweep, const pn_node_spec *spec) {
-  pn_arena *arena = sweep->builder->arena;
+  pn_builder *builder = sweep->builder;
+  pn_arena *arena = builder->arena;
   if (sweep->uses[sweep->node->operands.at[0]->id] != 1) return PN_NO_MATCH;
   const pn_node *dot = pn_defined_by(spec->operands.at[0], PN_OP_DOT);
   if (!dot) return PN_NO_MATCH;
@@ -143,15 +93,13 @@ pn_values pn_transpose_product(const pn_sweep *sweep, const pn_node_spec *spec) 
                      pn_ints_range(arena, batch + left, batch + left + swapped[0].free.count));
   order = pn_ints_joined(arena, order, pn_ints_range(arena, batch, batch + left));
   if (!pn_ints_equal(order, spec->attributes.dimensions)) return PN_NO_MATCH;
-  pn_value *product =
-      pn_multiply_factors(sweep->builder, swapped, how->precision, spec->types[0].dtype);
-  return pn_values_kept(arena, PN_VALUES(product));
+  pn_value *product = pn_multiply_factors(builder, swapped, how->precision, spec->types[0].dtype);
+  return pn_match(builder, product);
 }
 
 static const pn_rule rules[] = {
-    {PN_OP_DOT, .value = absorb_transposes},       {PN_OP_DOT, .value = outer_product},
-    {PN_OP_DOT, .value = unflatten_inner_product}, {PN_OP_REDUCE, .values = combine_once},
-    {PN_OP_REDUCE, .value = reduce_known_truth},   {PN_OP_REDUCE, .value = unflatten_reduction},
-    {PN_OP_SCAN, .values = combine_once},          {PN_OP_SORT, .values = sort_one},
+    {PN_OP_DOT, .value = absorb_transposes},
+    {PN_OP_DOT, .value = outer_product},
+    {PN_OP_DOT, .value = unflatten_inner_product},
 };
 const pn_rules pn_product_rules = {rules, PN_COUNT_OF(rules)};

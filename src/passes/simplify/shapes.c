@@ -22,18 +22,27 @@ static int surviving_dim(pn_ints from, pn_ints to, int64_t d) {
   return -1;
 }
 
-bool pn_surviving_dims(pn_arena *arena, pn_ints from, pn_ints to, pn_ints dimensions,
-                       pn_ints *out) {
+// Finds some dimensions of `from` among those of `to` after a reshape; false if it regroups one.
+static bool surviving_dims(pn_arena *arena, pn_ints from, pn_ints to, pn_ints dimensions,
+                           pn_ints *out) {
   pn_int_list survivors = {0};
   PN_EACH (d, dimensions) PN_PUSH(arena, &survivors, surviving_dim(from, to, *d));
   *out = PN_AS_INTS(survivors);
   return pn_ints_find(*out, -1) < 0;
 }
 
-pn_value *pn_merged_from(const pn_value *x) {
+// The array that `x` is a reshape of, if that has more dimensions and neither has one of size 1.
+static pn_value *merged_from(const pn_value *x) {
   if (!pn_defined_by(x, PN_OP_RESHAPE) || pn_unit_dims(x->type.dims)) return NULL;
   pn_value *source = pn_operand(x, 0);
   return pn_rank(source) > pn_rank(x) && !pn_unit_dims(source->type.dims) ? source : NULL;
+}
+
+pn_value *pn_unmerged(pn_arena *arena, const pn_value *x, pn_ints summed, pn_ints *kept) {
+  pn_value *source = merged_from(x);
+  if (!source) return NULL;
+  pn_ints others = pn_other_dims(arena, summed, pn_rank(x));
+  return surviving_dims(arena, x->type.dims, source->type.dims, others, kept) ? source : NULL;
 }
 
 static pn_value *iota_of_one(pn_builder *builder, const pn_node_spec *spec) {
@@ -49,7 +58,7 @@ static pn_value *simplify_reshape(pn_builder *builder, const pn_node_spec *spec)
   pn_repetition repeated = pn_as_repetition(builder, x);
   pn_ints places;
   if (!repeated.source ||
-      !pn_surviving_dims(builder->arena, x->type.dims, dims, repeated.places, &places)) {
+      !surviving_dims(builder->arena, x->type.dims, dims, repeated.places, &places)) {
     return NULL;
   }
   return pn_broadcast(builder, repeated.source, dims, places);
@@ -173,7 +182,7 @@ static pn_value *compute_without_unit_dims(pn_builder *builder, const pn_node_sp
 
 // A flattening then reaches the reduction that it was made for.
 static pn_value *compute_before_merging(pn_builder *builder, const pn_node_spec *spec) {
-  const pn_value *source = pn_merged_from(spec->operands.at[0]);
+  const pn_value *source = merged_from(spec->operands.at[0]);
   return source ? compute_as(builder, spec, source->type.dims) : NULL;
 }
 

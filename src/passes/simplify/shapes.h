@@ -11,8 +11,6 @@ typedef struct {
 
 pn_repetition pn_as_repetition(pn_builder *builder, pn_value *x);
 
-// Finds some dimensions of `from` among those of `to` after a reshape; false if it regroups one.
-bool pn_surviving_dims(pn_arena *arena, pn_ints from, pn_ints to, pn_ints dimensions, pn_ints *out);
-
-// The array that `x` is a reshape of, if that has more dimensions and neither has one of size 1.
-pn_value *pn_merged_from(const pn_value *x);
+// The array that `x` is a reshape of, if that only merges dimensions among `summed`. Then `*kept`
+// has its dimensions for the others.
+pn_value *pn_unmerged(pn_arena *arena, const pn_value *x, pn_ints summed, pn_ints *kept);

@@ -1,7 +1,7 @@
 // An update that gives each element at most one new value, from a place known without searching,
 // is also a select. That fuses with its neighbours, where an update in place needs a kernel of its
 // own and its array in memory.
-#include "passes/lower/elements.h"
+#include "passes/lower/lower.h"
 #include "passes/simplify/indexing.h"
 
 enum {
@@ -68,9 +68,9 @@ static pn_value *update_at_constant(pn_builder *builder, const pn_node_spec *spe
     PN_PUSH(arena, &high, pn_dim(x, d) - pn_dim(update, d) - low.at[d]);
   }
   pn_value *inside = pn_full(builder, (pn_type){PN_PRED, update->type.dims}, 1);
-  pn_value *outside = pn_full(builder, (pn_type){.dtype = PN_PRED}, 0);
+  pn_value *outside = pn_scalar(builder, PN_PRED, 0);
   pn_value *mask = pn_pad(builder, inside, outside, low, PN_AS_INTS(high), (pn_ints){0});
-  pn_value *unused = pn_full(builder, (pn_type){.dtype = x->type.dtype}, 0);
+  pn_value *unused = pn_scalar(builder, x->type.dtype, 0);
   update = pn_pad(builder, update, unused, low, PN_AS_INTS(high), (pn_ints){0});
   return pn_select(builder, mask, update, x);
 }

@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "passes/linalg/expand/steps.h"
-#include "passes/rules.h"
 
 enum { MOST_SWEEPS = 40 }; // About ten are usual.
 
@@ -69,7 +68,6 @@ enum { ALL_ROWS, UNSETTLED, SWEEPS, CARRIES };
 // The condition of the loop over sweeps, or its body.
 static const pn_graph *sweep_region(const pn_builder *outer, const pn_type *types, bool is_body) {
   pn_builder *builder = pn_region_builder(outer);
-  builder->location = outer->location;
   pn_value *rows = pn_add_parameter(builder, types[ALL_ROWS]);
   pn_value *unsettled = pn_add_parameter(builder, types[UNSETTLED]);
   pn_value *sweeps = pn_add_parameter(builder, types[SWEEPS]);

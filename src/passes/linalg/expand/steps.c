@@ -1,39 +1,14 @@
 #include "passes/linalg/expand/steps.h"
 
-#include "passes/rules.h"
+#include "passes/linalg/repeat.h"
 
 enum { PANEL_WIDTH = 128 };
 
-// A loop that is being built.
-typedef struct {
-  pn_builder *body;
-  pn_value **state, *trip;
-} loop;
-
-static loop begin_loop(pn_builder *builder, pn_values state) {
-  loop begun = {pn_region_builder(builder), PN_NEW_ARRAY(builder->arena, pn_value *, state.count),
-                NULL};
-  begun.body->location = builder->location;
-  for (int i = 0; i < state.count; i++)
-    begun.state[i] = pn_add_parameter(begun.body, state.at[i]->type);
-  begun.trip = pn_add_parameter(begun.body, (pn_type){.dtype = PN_S32});
-  return begun;
-}
-
-static pn_values end_loop(pn_builder *builder, loop built, int64_t trips, int carries,
-                          pn_values state) {
-  pn_type *types = PN_NEW_ARRAY(builder->arena, pn_type, carries);
-  for (int i = 0; i < carries; i++) types[i] = state.at[i]->type;
-  pn_node_spec spec = {PN_OP_REPEAT, state, types, carries, .attributes.repeat.trips = trips};
-  return pn_build_with_region(builder, spec,
-                              pn_builder_finish(built.body, (pn_values){built.state, carries}));
-}
-
 pn_values pn_take_steps(pn_builder *builder, int64_t trips, pn_trip_step step, int carries,
                         pn_values state) {
-  loop steps = begin_loop(builder, state);
+  pn_open_repeat steps = pn_begin_repeat(builder, state);
   step(steps.body, steps.state, steps.trip);
-  return end_loop(builder, steps, trips, carries, state);
+  return pn_end_repeat(&steps, trips, carries);
 }
 
 static pn_column_panel panel_from(pn_builder *builder, pn_value *first, int64_t width) {
@@ -45,10 +20,10 @@ pn_values pn_take_panels(pn_builder *builder, int64_t columns, pn_panel_step ste
   pn_value **now = PN_COPY_ARRAY(builder->arena, pn_value *, state.at, state.count);
   int64_t trips = columns / PANEL_WIDTH, done = trips > 1 ? trips * PANEL_WIDTH : 0;
   if (done) {
-    loop panels = begin_loop(builder, state);
+    pn_open_repeat panels = pn_begin_repeat(builder, state);
     pn_value *first = pn_with_integer(panels.body, PN_OP_MULTIPLY, panels.trip, PANEL_WIDTH);
     step(panels.body, panels.state, panel_from(panels.body, first, PANEL_WIDTH));
-    pn_values results = end_loop(builder, panels, trips, carries, state);
+    pn_values results = pn_end_repeat(&panels, trips, carries);
     for (int i = 0; i < carries; i++) now[i] = results.at[i];
   }
   for (; done < columns; done += PANEL_WIDTH) {
@@ -91,30 +66,19 @@ pn_value *pn_spread_select(pn_builder *builder, pn_value *condition, pn_value *y
   return pn_select(builder, x[0], x[1], x[2]);
 }
 
-static pn_ints with_size(pn_builder *builder, const pn_value *x, int back, int64_t size) {
-  return pn_ints_replaced(builder->arena, x->type.dims, pn_rank(x) - back, size);
-}
-
 pn_value *pn_fold_lines(pn_builder *builder, pn_op op, pn_value *x, int back) {
-  return pn_reshape(builder, pn_reduce_with(builder, op, x, PN_INTS(pn_rank(x) - back)),
-                    with_size(builder, x, back, 1));
-}
-
-static pn_values starts_at(pn_builder *builder, const pn_value *x, int back, pn_value *position) {
-  pn_value **starts = PN_NEW_ARRAY(builder->arena, pn_value *, pn_rank(x));
-  for (int d = 0; d < pn_rank(x); d++)
-    starts[d] = d == pn_rank(x) - back ? position : NUMBER(position, 0);
-  return (pn_values){starts, pn_rank(x)};
+  int along = pn_rank(x) - back;
+  return pn_reshape(builder, pn_reduce_with(builder, op, x, PN_INTS(along)),
+                    pn_ints_replaced(builder->arena, x->type.dims, along, 1));
 }
 
 pn_value *pn_panel_of(pn_builder *builder, pn_value *x, int back, pn_column_panel panel) {
-  return pn_dynamic_slice(builder, x, starts_at(builder, x, back, panel.first),
-                          with_size(builder, x, back, panel.width));
+  return pn_cut_at(builder, x, pn_rank(x) - back, panel.first, panel.width);
 }
 
 pn_value *pn_with_panel(pn_builder *builder, pn_value *x, int back, pn_column_panel panel,
                         pn_value *part) {
-  return pn_dynamic_update_slice(builder, x, part, starts_at(builder, x, back, panel.first));
+  return pn_paste_at(builder, x, part, pn_rank(x) - back, panel.first);
 }
 
 pn_value *pn_line_at(pn_builder *builder, pn_value *x, int back, pn_value *position) {

@@ -47,7 +47,7 @@ pn_value *pn_spread_select(pn_builder *builder, pn_value *condition, pn_value *y
 #define UNARY(op, x) pn_unary(builder, PN_OP_##op, x)
 #define IS(a, direction, b) pn_spread_compare(builder, PN_##direction, a, b)
 #define SELECT(condition, yes, no) pn_spread_select(builder, condition, yes, no)
-#define NUMBER(like, value) pn_full(builder, (pn_type){.dtype = (like)->type.dtype}, value)
+#define NUMBER(like, value) pn_scalar(builder, (like)->type.dtype, value)
 #define ROWS(x) pn_positions(builder, x, PN_ROW)
 #define COLUMNS(x) pn_positions(builder, x, PN_COLUMN)
 #define ROW_AT(x, k) pn_line_at(builder, x, PN_ROW, k)
@@ -56,8 +56,9 @@ pn_value *pn_spread_select(pn_builder *builder, pn_value *condition, pn_value *y
 #define WITH_PANEL(x, side, part) pn_with_panel(builder, x, PN_##side, panel, part)
 #define FOLD(op, x, back) pn_fold_lines(builder, PN_OP_##op, x, back)
 
-pn_value *pn_fold_lines(pn_builder *builder, pn_op op, pn_value *x,
-                        int back); // Leaves a size of 1.
+// Reduces each row or column, and leaves a size of 1.
+pn_value *pn_fold_lines(pn_builder *builder, pn_op op, pn_value *x, int back);
+
 pn_value *pn_line_at(pn_builder *builder, pn_value *x, int back, pn_value *position); // A scalar.
 pn_value *pn_some_lines(pn_builder *builder, pn_value *x, int back, int64_t start, int64_t count);
 pn_value *pn_joined(pn_builder *builder, int back, pn_value *first, pn_value *second);

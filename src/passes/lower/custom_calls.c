@@ -1,57 +1,7 @@
-// Lowers library ops, custom calls, bitcasts between widths and dots of mixed types.
+// Lowers ApproxTopK to a top_k or a sort, and refuses any other custom call that is not a solver's.
 #include <string.h>
 
-#include "base/text.h"
-#include "passes/linalg/linalg.h"
 #include "passes/rules.h"
-
-static pn_values lower_linalg(pn_builder *builder, const pn_node_spec *spec) {
-  return pn_lower_linalg(builder, spec, pn_folding_of(builder)->target);
-}
-
-// The first piece of a word is its lowest.
-static pn_value *split_words(pn_builder *builder, pn_value *words, pn_type pieces) {
-  int rank = pn_rank(words), bits = pn_dtypes[pieces.dtype].bits;
-  words = pn_broadcast(builder, words, pieces.dims, pn_ints_range(builder->arena, 0, rank));
-  pn_value *shifts =
-      pn_with_integer(builder, PN_OP_MULTIPLY, pn_iota(builder, words->type, rank), bits);
-  words = pn_binary(builder, PN_OP_SHIFT_RIGHT_LOGICAL, words, shifts);
-  if (pieces.dtype == PN_PRED) words = pn_with_integer(builder, PN_OP_AND, words, 1);
-  return pn_convert(builder, words, pieces.dtype);
-}
-
-static pn_value *join_pieces(pn_builder *builder, pn_value *pieces, pn_type type) {
-  int last = type.dims.count, bits = pn_dtypes[pieces->type.dtype].bits;
-  pn_value *words = pn_integer(builder, type, 0);
-  for (int64_t i = 0; i < pn_dim(pieces, last); i++) {
-    pn_value *piece = pn_reshape(builder, pn_slice_along(builder, pieces, last, i, 1), type.dims);
-    piece = pn_convert(builder, piece, type.dtype);
-    piece = pn_with_integer(builder, PN_OP_SHIFT_LEFT, piece, (pn_int128)i * bits);
-    words = pn_binary(builder, PN_OP_OR, words, piece);
-  }
-  return words;
-}
-
-static pn_value *lower_repack(pn_builder *builder, const pn_node_spec *spec) {
-  pn_value *x = spec->operands.at[0];
-  pn_dtype from = pn_unsigned_of_width(pn_dtypes[x->type.dtype].bits);
-  pn_type to = {pn_unsigned_of_width(pn_dtypes[spec->types[0].dtype].bits), spec->types[0].dims};
-  if (from == PN_DTYPE_COUNT || to.dtype == PN_DTYPE_COUNT) {
-    pn_refuse(builder, spec, "both widths must be powers of two, of at most 64 bits");
-  }
-  x = pn_bitcast(builder, x, from);
-  x = to.dims.count > pn_rank(x) ? split_words(builder, x, to) : join_pieces(builder, x, to);
-  return pn_bitcast(builder, x, spec->types[0].dtype);
-}
-
-// Operands of another kind than the result, such as integers for a float, become its type first.
-static pn_value *match_dot_kinds(pn_builder *builder, const pn_node_spec *spec) {
-  pn_dtype given = spec->operands.at[0]->type.dtype, result = spec->types[0].dtype;
-  if (pn_dtypes[given].kind == pn_dtypes[result].kind) return NULL;
-  if (pn_is_integer(given) && pn_is_integer(result)) return NULL;
-  pn_values operands = pn_convert_all(builder, spec->operands, result);
-  return pn_dot_general(builder, operands.at[0], operands.at[1], &spec->attributes.dot, result);
-}
 
 // The `k` largest along `dimension`, and their positions.
 static pn_values top_k(pn_builder *builder, pn_value *x, int64_t dimension, int64_t k) {
@@ -80,15 +30,6 @@ static bool keeps_some(pn_arena *arena, const pn_node_spec *spec, int count, int
            pn_types_equal(spec->types[i], (pn_type){operand.dtype, kept});
   }
   return fits;
-}
-
-static int64_t dimension_setting(const pn_custom_call *call, const char *name) {
-  for (int64_t i = 0; i < call->setting_count; i++) {
-    double value = call->settings[i].value;
-    if (strcmp(call->settings[i].name, name) != 0) continue;
-    if (value >= 0 && value < PN_MAX_RANK) return (int64_t)value;
-  }
-  return -1;
 }
 
 static bool compares_pairs(const pn_graph *comparator, pn_values arrays) {
@@ -122,7 +63,8 @@ static pn_values select_extremes(pn_builder *builder, const pn_node_spec *spec, 
 // The exact answer is a valid approximation.
 static pn_values lower_approximate_top_k(pn_builder *builder, const pn_node_spec *spec) {
   int count = spec->result_count;
-  int64_t dimension = dimension_setting(&spec->attributes.custom_call, "reduction_dim");
+  double setting = pn_setting_of(&spec->attributes.custom_call, "reduction_dim", -1);
+  int64_t dimension = setting >= 0 && setting < PN_MAX_RANK ? (int64_t)setting : -1;
   if (!count || spec->operands.count != 2 * count || spec->regions.count != 1) return PN_NO_MATCH;
   pn_values arrays = pn_values_part(spec->operands, 0, count);
   if (!keeps_some(builder->arena, spec, count, dimension)) return PN_NO_MATCH;
@@ -143,19 +85,13 @@ static pn_values lower_approximate_top_k(pn_builder *builder, const pn_node_spec
 
 static pn_values lower_custom_call(pn_builder *builder, const pn_node_spec *spec) {
   const char *target = spec->attributes.custom_call.target;
-  if (strcmp(target, "ApproxTopK") != 0) {
-    pn_refuse(builder, spec,
-              pn_format(builder->arena, "the target \"%s\" is not supported", target));
-  }
+  if (strcmp(target, "ApproxTopK") != 0)
+    pn_refuse(builder, spec->op, "the target \"%s\" is not supported", target);
   pn_values results = lower_approximate_top_k(builder, spec);
-  if (!results.at) pn_refuse(builder, spec, "these operands and results do not suit ApproxTopK");
+  if (!results.at)
+    pn_refuse(builder, spec->op, "these operands and results do not suit ApproxTopK");
   return results;
 }
 
-static const pn_rule rules[] = {
-    {PN_ANY_OP, PN_LOWERED, .values = lower_linalg},
-    {PN_OP_CUSTOM_CALL, .values = lower_custom_call},
-    {PN_OP_REPACK, .value = lower_repack},
-    {PN_OP_DOT, .value = match_dot_kinds},
-};
-const pn_rules pn_lowering_rules = {rules, PN_COUNT_OF(rules)};
+static const pn_rule rules[] = {{PN_OP_CUSTOM_CALL, .values = lower_custom_call}};
+const pn_rules pn_custom_call_rules = {rules, PN_COUNT_OF(rules)};
