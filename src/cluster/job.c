@@ -54,7 +54,7 @@ struct pn_job {
     int64_t entry, tick;
     int awaited; // The first process that has not answered.
   } roll;
-  int64_t counts[];
+  int64_t counts[]; // Holds the three arrays above.
 };
 
 const pn_job_options *pn_job_describe(const pn_job *job) { return &job->options; }
@@ -64,7 +64,7 @@ pn_status pn_job_failure(const pn_job *job) { return pn_status_copy(job->failure
 void pn_job_fail(pn_job *job, pn_status status) {
   if (!status) return;
   pthread_mutex_lock(&job->lock);
-  job->failure ? pn_status_destroy(status) : (void)(job->failure = status);
+  job->failure = pn_first_error(job->failure, status);
   pthread_mutex_unlock(&job->lock);
   pthread_cond_signal(&job->alarm);
 }
@@ -109,15 +109,22 @@ static bool take_code(pn_status *status, pn_code code) {
   return true;
 }
 
+// Pauses for a sixteenth of the time waited so far, which bounds the share by which it is late.
 static void back_off(double since, double longest) {
+  const double shortest_sleep = 20e-6;
   double pause = fmin((pn_monotonic_seconds() - since) / 16, longest);
-  pause < 20e-6 ? (void)sched_yield() : (void)usleep((useconds_t)(pause * 1e6));
+  if (pause < shortest_sleep) {
+    sched_yield();
+  } else {
+    usleep((useconds_t)(pause * 1e6));
+  }
 }
 
 void pn_back_off(double since) { back_off(since, 1e-3); }
 
 pn_status pn_job_await(pn_job *job, const char *key, bool watched, void *value, size_t *size) {
-  for (double start = pn_monotonic_seconds();; back_off(start - 0.05, 0.5)) {
+  const double head_start = 0.05, longest_pause = 0.5; // Each try is a request to the coordinator.
+  for (double start = pn_monotonic_seconds();; back_off(start - head_start, longest_pause)) {
     PN_TRY(pn_job_failure(job));
     pn_status status = pn_job_get(job, key, value, size);
     if (!take_code(&status, PN_NOT_FOUND)) return status;
@@ -128,16 +135,22 @@ pn_status pn_job_await(pn_job *job, const char *key, bool watched, void *value, 
   }
 }
 
+static pn_status await_at_barrier(pn_job *job, int number, int other) {
+  pn_status status =
+      pn_job_await(job, key_of("barrier", number, other).text, false, NULL, &(size_t){0});
+  return job->failure ? status : pn_status_in(status, "process %d", other);
+}
+
 // Process 0 hears from all and then tells all, so the store's load is linear.
 pn_status pn_job_barrier(pn_job *job) {
   int number = job->barriers++, self = job->options.process;
-  if (self) PN_TRY(put_mark(job, key_of("barrier", number, self)));
-  for (int other = !self; other < (self ? 1 : job->options.processes); other++) {
-    pn_status status =
-        pn_job_await(job, key_of("barrier", number, other).text, false, NULL, &(size_t){0});
-    if (status) return job->failure ? status : pn_status_in(status, "process %d", other);
+  if (self) {
+    PN_TRY(put_mark(job, key_of("barrier", number, self)));
+    return await_at_barrier(job, number, 0);
   }
-  return self ? NULL : put_mark(job, key_of("barrier", number, self));
+  for (int other = 1; other < job->options.processes; other++)
+    PN_TRY(await_at_barrier(job, number, other));
+  return put_mark(job, key_of("barrier", number, 0));
 }
 
 // The log.
@@ -342,7 +355,8 @@ pn_status pn_job_create(const pn_job_options *options, pn_job **out) {
                   .roll.awaited = options->processes};
   for (int i = 0; i < count; i++) job->final_runs[i] = STAYS;
   pn_status status = pn_has_peers(options) ? start_watchdog(job) : NULL;
-  status ? pn_free(job) : (void)(*out = job);
+  if (status) pn_free(job);
+  if (!status) *out = job;
   return status;
 }
 

@@ -139,7 +139,11 @@ static pn_status start_with(pn_job *job, int socket, pn_status (*start)(pn_job *
   for (int i = 0; i < PN_COUNT_OF(signals); i++) sigaction(signals[i], &handlers[i], NULL);
   for (int i = 0; i < PN_COUNT_OF(settings); i++) {
     const char *name = settings[i].name, *before = settings[i].before;
-    before ? setenv(name, before, true) : unsetenv(name);
+    if (before) {
+      setenv(name, before, true);
+    } else {
+      unsetenv(name);
+    }
   }
   return status;
 }
@@ -158,7 +162,11 @@ pn_status pn_as_if_launched(pn_job *job, pn_status (*start)(pn_job *job)) {
     pthread_join(thread, NULL);
   }
   if (self.was_asked) unlink_shared_memory();
-  self.requests ? fclose(self.requests) : close(ends[0]);
+  if (self.requests) {
+    fclose(self.requests);
+  } else {
+    close(ends[0]);
+  }
   if (!self.was_asked) close(ends[1]); // Otherwise it is MPICH's.
   return status;
 }

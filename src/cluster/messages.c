@@ -43,15 +43,11 @@ static pn_status swap_parts(batch *b, pn_pointer to, pn_pointer from, int64_t pa
   return copy_own(b, to, own * part, from, own * stride, part);
 }
 
-static int64_t source_of(const pn_collective *how, int64_t rank) {
-  return how->kind == PN_PERMUTE ? how->sources.at[rank] : 0;
-}
-
 static pn_status pass_on(batch *b) {
   const pn_collective_call *call = b->call;
   const pn_command *command = call->command;
   pn_device *device = b->channel->device;
-  int64_t own = b->channel->rank, source = source_of(&command->exchange->how, own);
+  int64_t own = b->channel->rank, source = pn_source_rank(&command->exchange->how, own);
   for (int i = 0; i < command->call.results.count; i++) {
     int64_t size = command->call.results.at[i].size;
     if (source == own) PN_TRY(copy_own(b, call->results[i], 0, call->operands[i], 0, size));
@@ -60,7 +56,7 @@ static pn_status pass_on(batch *b) {
       PN_TRY(device->backend->fill(device, call->stream, call->results[i], 0, 1, size));
   }
   for (int64_t rank = 0; rank < b->channel->ids.count; rank++) {
-    if (source_of(&command->exchange->how, rank) != own) continue;
+    if (pn_source_rank(&command->exchange->how, rank) != own) continue;
     for (int i = 0; i < command->call.operands.count; i++)
       add(b, true, rank, call->operands[i], 0, command->call.operands.at[i].size);
   }
@@ -68,15 +64,6 @@ static pn_status pass_on(batch *b) {
 }
 
 // Ragged all-to-all. Only a sender knows where its rows go, so the members first tell each other.
-
-int64_t pn_ragged_table_bytes(const pn_command *command) {
-  bool ragged = command->exchange->how.kind == PN_RAGGED_ALL_TO_ALL;
-  return ragged ? command->call.operands.at[2].size : 0;
-}
-
-static int64_t columns_of(const pn_command *command) {
-  return pn_ragged_table_bytes(command) / (PN_RAGGED_ROW_COUNT * (int64_t)sizeof(int64_t));
-}
 
 // Gives the device's own table, and then one that has what the others send to it.
 static pn_status fetch_tables(batch *b, const pn_postbox *box) {
@@ -95,7 +82,7 @@ static pn_status fetch_tables(batch *b, const pn_postbox *box) {
 }
 
 static pn_status check_rows(const char *verb, int64_t first, int64_t count, int64_t rows) {
-  if (!count || (first >= 0 && count > 0 && count <= rows && first <= rows - count)) return NULL;
+  if (!count || pn_ragged_rows_fit(first, count, rows)) return NULL;
   return pn_fail(PN_INVALID_ARGUMENT, "it %s %" PRId64 " rows at row %" PRId64 " of %" PRId64, verb,
                  count, first, rows);
 }
@@ -104,7 +91,7 @@ static pn_status swap_rows(batch *b, const pn_postbox *box) {
   PN_TRY(fetch_tables(b, box));
   const pn_command *command = b->call->command;
   const pn_slot *slots = command->call.operands.at;
-  int64_t row = command->exchange->row_bytes, columns = columns_of(command);
+  int64_t row = command->exchange->row_bytes, columns = pn_ragged_columns(command);
   const int64_t *own = box->tables, *arrived = own + PN_RAGGED_ROW_COUNT * columns;
   pn_pointer input = b->call->operands[1], output = b->call->results[0];
   for (int64_t c = 0; c < columns; c++) {
@@ -124,7 +111,8 @@ static pn_status swap_rows(batch *b, const pn_postbox *box) {
 
 int64_t pn_most_messages(const pn_command *command) {
   int64_t arrays = pn_max(command->call.operands.count, command->call.results.count);
-  return 2 * pn_max(arrays * pn_group_size(&command->exchange->how.groups), columns_of(command));
+  return 2 *
+         pn_max(arrays * pn_group_size(&command->exchange->how.groups), pn_ragged_columns(command));
 }
 
 static pn_status swap_arrays(batch *b) {

@@ -10,8 +10,7 @@ typedef struct {
   pn_pointer arrived; // On the device, as large as that table.
 } pn_postbox;
 
-int64_t pn_most_messages(const pn_command *command);
-int64_t pn_ragged_table_bytes(const pn_command *command); // 0 unless it is ragged.
+int64_t pn_most_messages(const pn_command *command); // That one device sends and receives.
 
 // A permute may leave out the operands where it sends nothing, and the results where nothing comes.
 pn_status pn_carry_out(pn_engine *engine, const pn_channel *channel, const pn_collective_call *call,

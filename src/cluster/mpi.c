@@ -106,8 +106,12 @@ static pn_status for_each_piece(const mpi_engine *engine, const pn_channel *chan
     pn_status status = step(engine, channel, p, &done);
     pthread_mutex_unlock(&world.lock);
     PN_TRY(status);
-    p += done;
-    done ? (void)(progress_time = pn_monotonic_seconds()) : pn_back_off(progress_time);
+    if (done) {
+      p++;
+      progress_time = pn_monotonic_seconds();
+    } else {
+      pn_back_off(progress_time);
+    }
   }
   return NULL;
 }

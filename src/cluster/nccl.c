@@ -46,8 +46,10 @@ typedef struct {
   _Atomic(communicator *) communicators; // Only ever added to, at the front.
 } nccl;
 
+static bool went_wrong(int code) { return code != PN_ncclSuccess && code != PN_ncclInProgress; }
+
 static pn_status status_of(const nccl *n, int code, const char *doing) {
-  if (code == PN_ncclSuccess || code == PN_ncclInProgress) return NULL;
+  if (!went_wrong(code)) return NULL;
   return pn_fail(PN_INTERNAL, "%s failed while %s: %s: %s", n->library->title, doing,
                  n->calls->error_string(code), n->calls->last_error(NULL));
 }
@@ -128,8 +130,6 @@ static pn_status open_channel(pn_engine *engine, pn_channel *channel) {
 }
 
 // Collectives. All the calls for one command form a group, and so one kernel.
-
-static bool went_wrong(int code) { return code != PN_ncclSuccess && code != PN_ncclInProgress; }
 
 static pn_status end_group(const nccl *n, communicator *c, int code) {
   int ending = n->calls->group_end();
@@ -259,7 +259,11 @@ static void destroy(pn_engine *engine) {
   abort_all(n);
   for (communicator *c = n->communicators, *next; c; c = next) {
     next = c->next;
-    c->has_aborter ? (void)pthread_join(c->aborter, NULL) : (void)abort_one(c);
+    if (c->has_aborter) {
+      pthread_join(c->aborter, NULL);
+    } else {
+      abort_one(c);
+    }
     pn_free(c);
   }
   pn_free(n);

@@ -2,6 +2,8 @@
 // them against nccl.h.
 #pragma once
 
+#include <limits.h>
+
 #include "base/dylib.h"
 
 enum { PN_ncclSuccess = 0, PN_ncclInProgress = 7 };
@@ -30,8 +32,9 @@ typedef struct {
   int blocking, cgaClusterSize;
 } pn_ncclConfig_t;
 
+// As NCCL_CONFIG_INITIALIZER, whose INT_MIN means the default, but with `blocking` off.
 #define PN_NCCL_NONBLOCKING \
-  { sizeof(pn_ncclConfig_t), 0xcafebeef, 21400, 0, -2147483647 - 1 }
+  { sizeof(pn_ncclConfig_t), 0xcafebeef, 21400, 0, INT_MIN }
 
 // clang-format off
 #define PN_NCCL_SYMBOLS(X)                                                                        \

@@ -50,8 +50,10 @@ typedef struct {
   party **parties; // By index.
   int64_t most_messages, table_bytes;
   uint64_t signature;
+  // For devices that meet within this process.
   int party_count;
-  _Atomic int64_t arrivals, afresh_runs[2];
+  _Atomic int64_t arrivals;       // At the start of a run, over all runs.
+  _Atomic int64_t afresh_runs[2]; // The latest even and odd runs that some device records afresh.
 } clique;
 
 // Running.
@@ -250,7 +252,8 @@ static pn_status connect_members(const pn_transport *transport, const pn_executa
                 .members = members};
   c->network->references++;
   pn_status status = pn_arena_try(&c->arena, seat_parties, c);
-  status ? destroy(&c->base) : (void)(*out = &c->base);
+  if (status) destroy(&c->base);
+  if (!status) *out = &c->base;
   return status;
 }
 
@@ -269,6 +272,7 @@ static pn_status receive_zeros(pn_engine *engine, const pn_channel *channel,
 
 static pn_engine mock_engine = {.exchange = receive_zeros, .recordable = true};
 
+// Checks this process's devices against process 0's, and gives GPUs the target of those.
 static pn_status agree(pn_job *job, pn_device *const *devices, int count) {
   struct {
     char summary[256];
@@ -312,12 +316,13 @@ static pn_status start_engine(pn_network *network, pn_device *const *devices, bo
     return pn_fail(PN_UNIMPLEMENTED, "several processes cannot share work on %s %s devices",
                    distinct ? "their" : "logical", first->backend->name);
   }
-  bool has_peers = pn_has_peers(pn_job_describe(job));
-  int everywhere = network->devices * pn_job_describe(job)->processes;
-  for (int i = 0; has_peers && i < network->devices; i++)
-    PN_TRY(pn_desk_open(&network->desks[i], devices[i], everywhere));
-  if (has_peers) PN_TRY(agree(job, devices, network->devices));
-  if (has_peers) PN_TRY(pn_job_barrier(job));
+  if (pn_has_peers(pn_job_describe(job))) {
+    int everywhere = network->devices * pn_job_describe(job)->processes;
+    for (int i = 0; i < network->devices; i++)
+      PN_TRY(pn_desk_open(&network->desks[i], devices[i], everywhere));
+    PN_TRY(agree(job, devices, network->devices));
+    PN_TRY(pn_job_barrier(job));
+  }
   PN_TRY(first->backend->synchronous
              ? pn_mpi_create(job, network->devices, &network->engine)
              : pn_nccl_create(job, network->devices, first->target.libraries, &network->engine));

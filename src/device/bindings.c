@@ -15,7 +15,7 @@ pn_solver_arrays pn_solver_arrays_of(const pn_routine *routine, const pn_routine
   const pn_signature *signature = &arrays.signature;
   for (int i = 0, result = 0; i < signature->count; i++) {
     bool is_result = pn_is_solver_result(signature, i);
-    arrays.arrays[i] = pn_pointer_cast(is_result ? call->results[result++] : call->operands[i]);
+    arrays.arrays[i] = (void *)(is_result ? call->results[result++] : call->operands[i]);
   }
   return arrays;
 }
@@ -33,13 +33,13 @@ pn_gemm_arrays pn_gemm_arrays_from(const pn_routine *routine, const pn_routine_c
   pn_dtype result = (pn_dtype)gemm->result_dtype;
   int64_t input_step = first * pn_dtype_bytes((pn_dtype)routine->dtype);
   int64_t c_offset = first * pn_dtype_bytes(result) * gemm->c.batch;
+  pn_pointer addend = gemm->has_addend ? call->operands[2] : call->results[0];
   return (pn_gemm_arrays){.alpha = pn_blas_scalar(result, gemm->subtracts ? -1 : 1),
                           .beta = pn_blas_scalar(result, (int)gemm->has_addend),
-                          .a = pn_pointer_cast(call->operands[0] + input_step * gemm->a.batch),
-                          .b = pn_pointer_cast(call->operands[1] + input_step * gemm->b.batch),
-                          .addend = pn_pointer_cast(
-                              (gemm->has_addend ? call->operands[2] : call->results[0]) + c_offset),
-                          .c = pn_pointer_cast(call->results[0] + c_offset)};
+                          .a = (char *)call->operands[0] + input_step * gemm->a.batch,
+                          .b = (char *)call->operands[1] + input_step * gemm->b.batch,
+                          .addend = (char *)addend + c_offset,
+                          .c = (char *)call->results[0] + c_offset};
 }
 
 pn_status pn_check_solver_sizes(const pn_solver_problem *problem) {

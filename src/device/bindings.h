@@ -3,17 +3,14 @@
 
 #include "device/device.h"
 
+// -1, 0 or 1, as the alpha or beta of a BLAS function for `dtype`.
+const void *pn_blas_scalar(pn_dtype dtype, int number);
+
+// The arrays of a solver from one problem of its batch on.
 typedef struct {
   pn_signature signature;
   void *arrays[PN_MOST_SOLVER_ARRAYS]; // In the signature's order.
 } pn_solver_arrays;
-
-static inline void *pn_pointer_cast(pn_pointer pointer) {
-  return (void *)(uintptr_t)pointer; // NOLINT(performance-no-int-to-ptr): libraries take pointers.
-}
-
-// -1, 0 or 1, as the alpha or beta of a BLAS function for `dtype`.
-const void *pn_blas_scalar(pn_dtype dtype, int number);
 
 pn_solver_arrays pn_solver_arrays_of(const pn_routine *routine, const pn_routine_call *call);
 
@@ -23,9 +20,6 @@ void pn_solver_arrays_advance(pn_solver_arrays *arrays, int64_t count);
 static inline int *pn_solver_info(const pn_solver_arrays *arrays) {
   return arrays->arrays[arrays->signature.count - 1];
 }
-
-// For a solver. It leaves in `out` what must be destroyed, even when it fails.
-pn_status pn_prepare_on_host(pn_device *device, const pn_routine *routine, pn_prepared **out);
 
 // The arguments of a product from one problem of its batch on.
 typedef struct {

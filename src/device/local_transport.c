@@ -49,7 +49,7 @@ static pn_status fill_array(const group *g, int64_t rank, int array) {
   int64_t size = call->command->call.results.at[array].size;
   pn_pointer to = call->results[array];
   if (how->kind == PN_PERMUTE || how->kind == PN_BROADCAST) {
-    int64_t source = how->kind == PN_PERMUTE ? how->sources.at[rank] : 0;
+    int64_t source = pn_source_rank(how, rank);
     if (source >= 0) return copy(g, to, g->members[source]->call->operands[array], size);
     pn_device *device = g->server->device;
     return device->backend->fill(device, g->server->call->stream, to, 0, 1, size);
@@ -62,21 +62,18 @@ static pn_status fill_array(const group *g, int64_t rank, int array) {
   return NULL;
 }
 
-static bool rows_fit(int64_t first, int64_t count, int64_t rows) {
-  return first >= 0 && count >= 0 && count <= rows && first <= rows - count;
-}
-
 static pn_status send_rows(const group *g, const party *sender) {
   const pn_command *command = sender->call->command;
   const pn_slot *slots = command->call.operands.at;
   int64_t row = command->exchange->row_bytes;
-  int64_t columns = slots[2].size / (PN_RAGGED_ROW_COUNT * (int64_t)sizeof(int64_t));
+  int64_t columns = pn_ragged_columns(command);
   for (int64_t c = 0; c < columns; c++) {
     int64_t from = sender->table[PN_INPUT_OFFSETS * columns + c];
     int64_t count = sender->table[PN_SEND_SIZES * columns + c];
     int64_t to = sender->table[PN_OUTPUT_OFFSETS * columns + c];
     if (!count) continue;
-    if (!rows_fit(from, count, slots[1].size / row) || !rows_fit(to, count, slots[0].size / row)) {
+    if (!pn_ragged_rows_fit(from, count, slots[1].size / row) ||
+        !pn_ragged_rows_fit(to, count, slots[0].size / row)) {
       return pn_fail(PN_INVALID_ARGUMENT,
                      "device %d sends %" PRId64 " rows from row %" PRId64 " of %" PRId64
                      " to row %" PRId64 " of %" PRId64,
@@ -199,7 +196,11 @@ static pn_status meet(meeting *m, party *self) {
   self->server = NULL;
   self->state = WAITING;
   m->waiting++;
-  !m->failure &&has_gathered(&g) ? serve(m, &g) : wait_to_be_served(m, self);
+  if (!m->failure && has_gathered(&g)) {
+    serve(m, &g);
+  } else {
+    wait_to_be_served(m, self);
+  }
   pn_status status = pn_status_copy(m->failure);
   pthread_mutex_unlock(&m->lock);
   return status;
@@ -207,8 +208,8 @@ static pn_status meet(meeting *m, party *self) {
 
 static pn_status fetch_table(party *self) {
   const pn_collective_call *call = self->call;
-  if (call->command->exchange->how.kind != PN_RAGGED_ALL_TO_ALL) return NULL;
-  int64_t size = call->command->call.operands.at[2].size;
+  int64_t size = pn_ragged_table_bytes(call->command);
+  if (!size) return NULL;
   self->table = pn_malloc((size_t)size);
   if (!self->table) return pn_out_of_memory();
   return self->device->backend->download(self->device, call->stream, self->table, call->operands[2],
@@ -247,7 +248,11 @@ static pn_status finish(pn_clique *clique, int index, pn_status outcome) {
   pthread_mutex_lock(&m->lock);
   fail(m, pn_status_in(outcome, "device %d", index));
   self->state = FINISHED;
-  ++m->finished == m->count ? end_run(m) : fail_if_stuck(m);
+  if (++m->finished == m->count) {
+    end_run(m);
+  } else {
+    fail_if_stuck(m);
+  }
   while (self->state == FINISHED) pthread_cond_wait(&self->woken, &m->lock);
   pthread_mutex_unlock(&m->lock);
   return self->outcome;
@@ -278,7 +283,8 @@ static pn_status connect_locally(const pn_transport *transport, const pn_executa
       status = device->backend->create_fence(device, &m->parties[i].fence);
     }
   }
-  status ? destroy(&m->base) : (void)(*out = &m->base);
+  if (status) destroy(&m->base);
+  if (!status) *out = &m->base;
   return status;
 }
 

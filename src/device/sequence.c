@@ -61,8 +61,7 @@ pn_status pn_sequence_add(pn_arena *arena, pn_sequence *sequence, const pn_item 
   return pn_arena_try(arena, add, &(addition){sequence, item});
 }
 
-// The most parallel branches in a graph. Half of what a pn_branch holds, for traced work that
-// forks.
+// The most parallel branches in a graph: half of what a pn_branch holds, as traced work may fork.
 enum { MOST_LANES = 8 };
 
 // Where items go: to a stream, or with `lanes` into a graph that may have so many branches.

@@ -17,8 +17,8 @@ typedef struct {
     PN_ITEM_COPY,
     PN_ITEM_UPLOAD, // `from` is any host memory.
     PN_ITEM_FILL,
-    PN_ITEM_CALL,
-    PN_ITEM_TRACE,
+    PN_ITEM_CALL,   // The host calls `call` when the stream gets there.
+    PN_ITEM_TRACE,  // The user's `trace` adds work of its own to the stream or the recording.
     PN_ITEM_NESTED, // Runs body 0.
     PN_ITEM_CONTROL,
   } kind;
@@ -66,5 +66,5 @@ typedef struct {
 pn_status pn_sequence_build(pn_device *device, pn_sequence *sequence, pn_graph_set *set);
 void pn_graph_set_destroy(pn_device *device, pn_graph_set *set);
 
-pn_status pn_item_issue(pn_device *device, pn_native_stream *stream,
-                        const pn_item *item); // Stream.
+// Stream. Replays the graphs that the item's bodies have.
+pn_status pn_item_issue(pn_device *device, pn_native_stream *stream, const pn_item *item);

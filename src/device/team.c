@@ -41,7 +41,13 @@ static struct {
           .bed = PTHREAD_MUTEX_INITIALIZER,
           .alarm = PTHREAD_COND_INITIALIZER};
 
-static void bide(bool is_eager) { is_eager ? pn_spin_briefly() : (void)sched_yield(); }
+static void bide(bool is_eager) {
+  if (is_eager) {
+    pn_spin_briefly();
+  } else {
+    sched_yield();
+  }
+}
 
 static void take_share(share *range) {
   for (int left = range->unclaimed; left > 0;) {

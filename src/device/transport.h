@@ -48,5 +48,25 @@ struct pn_transport {
                        const pn_member *members, pn_clique **out);
 };
 
+// The rank whose arrays a permute or a broadcast gives to `rank`, or -1.
+static inline int64_t pn_source_rank(const pn_collective *how, int64_t rank) {
+  return how->kind == PN_PERMUTE ? how->sources.at[rank] : 0;
+}
+
+// The size of a ragged all-to-all's table, and 0 for other collectives.
+static inline int64_t pn_ragged_table_bytes(const pn_command *command) {
+  return command->exchange->how.kind == PN_RAGGED_ALL_TO_ALL ? command->call.operands.at[2].size
+                                                             : 0;
+}
+
+static inline int64_t pn_ragged_columns(const pn_command *command) {
+  return pn_ragged_table_bytes(command) / (PN_RAGGED_ROW_COUNT * (int64_t)sizeof(int64_t));
+}
+
+// A table comes from the user's program, so it may hold any numbers.
+static inline bool pn_ragged_rows_fit(int64_t first, int64_t count, int64_t rows) {
+  return first >= 0 && count >= 0 && count <= rows && first <= rows - count;
+}
+
 // Copies between the devices of one process.
 extern const pn_transport pn_local_transport;

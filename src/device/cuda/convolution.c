@@ -49,7 +49,7 @@ static int describe_tensor(prepared_convolution *p, int64_t array) {
     strides[d] = strides[0];
     strides[0] *= sizes[d];
   }
-  int64_t id = pn_convolved_position(problem, array) + 1;
+  int64_t id = pn_convolved_position(problem, array) + 1; // As `run` numbers them.
   int type = p->routine.dtype == PN_F16 ? PN_CUDNN_DATA_HALF : PN_CUDNN_DATA_FLOAT;
   if (p->routine.dtype == PN_BF16) type = PN_CUDNN_DATA_BFLOAT16;
   const attribute attributes[] = {
@@ -213,11 +213,17 @@ static int try_heuristic(prepared_convolution *p, int mode, int64_t most_bytes) 
 static pn_status plan(prepared_convolution *p) {
   PN_TRY(pn_library_status(p->handles, PN_CONVOLUTION_LIBRARY, describe_graph(p),
                            "describing a convolution"));
+  // An engine that needs more than the planned workspace cannot be recorded, so it comes last.
+  const struct {
+    int mode;
+    int64_t most_bytes;
+  } attempts[] = {{PN_CUDNN_HEUR_MODE_A, p->routine.workspace_bytes},
+                  {PN_CUDNN_HEUR_MODE_FALLBACK, p->routine.workspace_bytes},
+                  {PN_CUDNN_HEUR_MODE_A, INT64_MAX},
+                  {PN_CUDNN_HEUR_MODE_FALLBACK, INT64_MAX}};
   int code = 0;
-  for (int attempt = 0; attempt < 4 && !p->descriptors[PLAN]; attempt++) {
-    code = try_heuristic(p, attempt % 2 ? PN_CUDNN_HEUR_MODE_FALLBACK : PN_CUDNN_HEUR_MODE_A,
-                         attempt < 2 ? p->routine.workspace_bytes : INT64_MAX);
-  }
+  for (int i = 0; i < PN_COUNT_OF(attempts) && !p->descriptors[PLAN]; i++)
+    code = try_heuristic(p, attempts[i].mode, attempts[i].most_bytes);
   PN_TRY(pn_library_status(p->handles, PN_CONVOLUTION_LIBRARY, code, "choosing an engine"));
   if (!p->descriptors[PLAN]) return pn_fail(PN_UNIMPLEMENTED, "cuDNN has no engine for this shape");
   p->base.recordable = p->workspace_bytes <= p->routine.workspace_bytes;
@@ -226,7 +232,7 @@ static pn_status plan(prepared_convolution *p) {
 
 static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   const prepared_convolution *p = (prepared_convolution *)prepared;
-  void *workspace = pn_pointer_cast(call->workspace), *pack = NULL;
+  void *workspace = (void *)call->workspace, *pack = NULL;
   if (!prepared->recordable) {
     PN_TRY(pn_spare_workspace(p->handles, p->workspace_bytes, &workspace));
   }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "device/gpu/solvers.h"
+#include "device/gpu/solver_abi.h"
 
 enum {
   PN_CUDA_R_32F = 0,

@@ -1,8 +1,6 @@
 // The cuda backend: what it does not share with hip, through the driver API.
 #include "device/cuda/cuda.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -74,8 +72,7 @@ pn_cuda_driver pn_cu = {.shared = {.name = "CUDA",
 
 // The second file is how Windows shows a GPU to Linux.
 static bool present(void) {
-  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-  if (visible && (!*visible || *visible == '-')) return false;
+  if (pn_gpus_are_hidden_by("CUDA_VISIBLE_DEVICES")) return false;
   return access("/dev/nvidiactl", F_OK) == 0 || access("/usr/lib/wsl/lib/libcuda.so.1", F_OK) == 0;
 }
 
@@ -145,9 +142,8 @@ static pn_status launch_kernel(pn_device *device, pn_native_stream *stream,
                                const pn_launch *launch) {
   const pn_gpu_kernel *kernel = (pn_gpu_kernel *)launch->kernel;
   const pn_launch_shape *shape = launch->shape;
-  if (!shape && launch->blocks > INT32_MAX) {
-    return pn_fail(PN_RESOURCE_EXHAUSTED, "a GPU cannot launch %" PRId64 " blocks", launch->blocks);
-  }
+  void *parameters[launch->word_count + 1];
+  PN_TRY(pn_gpu_prepare_launch(launch, parameters));
   // Every generated kernel waits for the one before it, before it touches what that may write.
   pn_cu_launch_attribute attribute = {
       .id = PN_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value = {1}};
@@ -166,8 +162,6 @@ static pn_status launch_kernel(pn_device *device, pn_native_stream *stream,
     memcpy(config.grid, shape->blocks, sizeof config.grid);
     memcpy(config.block, shape->threads, sizeof config.block);
   }
-  void *parameters[launch->word_count + 1];
-  pn_gpu_list_parameters(launch, parameters);
   return pn_cu_status(pn_cu.launch_with(&config, kernel->function, parameters, NULL),
                       "launching a kernel");
 }

@@ -1,5 +1,4 @@
-// The parts of cuSOLVER, cuSPARSE and cuFFT that Pinion uses. Constants keep NVIDIA's names after
-// PN_.
+// What Pinion uses of cuSOLVER, cuSPARSE and cuFFT. Constants keep NVIDIA's names after PN_.
 #pragma once
 
 #include "device/cuda/cublas.h"

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "device/cuda/cuda.h"
+#include "device/rates.h"
 
 // The share of the memory bus's peak that a copy reaches on the H100 and the H200.
 static const double BUS_EFFICIENCY = 0.895;

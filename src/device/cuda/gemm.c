@@ -36,7 +36,7 @@ static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
     pn_gemm_arrays x = pn_gemm_arrays_from(&p->routine, call, first);
     code = pn_cublaslt.multiply(p->handle, p->product, x.alpha, x.b, p->layouts[B], x.a,
                                 p->layouts[A], x.beta, x.addend, p->layouts[C], x.c, p->layouts[C],
-                                p->choice.algo, pn_pointer_cast(call->workspace),
+                                p->choice.algo, (void *)call->workspace,
                                 (size_t)p->routine.workspace_bytes, call->stream);
   }
   return pn_library_status(p->handles, PN_PRODUCT_LIBRARY, code, "multiplying");

@@ -79,7 +79,7 @@ int pn_cuda_data_type(pn_dtype dtype) {
 }
 
 static pn_status prepare(pn_device *device, const pn_routine *routine, pn_prepared **out) {
-  return pn_prepare_with(&suite, device, routine, out);
+  return pn_prepare_gpu_routine(&suite, device, routine, out);
 }
 
 const pn_library_bindings pn_cuda_libraries = {prepare, pn_close_gpu_libraries};

@@ -1,4 +1,6 @@
 // A GPU's streams, copies and fences.
+#include <stdlib.h>
+
 #include "base/memory.h"
 #include "device/gpu/gpu.h"
 
@@ -12,6 +14,11 @@ pn_status pn_gpu_status(const pn_gpu_driver *driver, int result, const char *doi
   return pn_fail(result == PN_GPU_OUT_OF_MEMORY ? PN_RESOURCE_EXHAUSTED : PN_INTERNAL,
                  "%s failed while %s: %s (%s, %d)", driver->name, doing,
                  text ? text : "unknown error", name ? name : "no name", result);
+}
+
+bool pn_gpus_are_hidden_by(const char *variable) {
+  const char *visible = getenv(variable);
+  return visible && (!*visible || *visible == '-');
 }
 
 pn_status pn_gpu_count(const pn_gpu_driver *driver, int *out) {

@@ -14,15 +14,15 @@ typedef struct {
 
 static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   const prepared_fft *p = (prepared_fft *)prepared;
-  void *workspace = pn_pointer_cast(call->workspace);
+  void *workspace = (void *)call->workspace;
   if (!prepared->recordable) {
     PN_TRY(pn_spare_workspace(p->handles, (int64_t)p->workspace_bytes, &workspace));
   }
   int code = p->calls->set_stream(p->plan, call->stream);
   if (!code) code = p->calls->set_work_area(p->plan, workspace);
   if (!code) {
-    code = p->calls->execute(p->plan, pn_pointer_cast(call->operands[0]),
-                             pn_pointer_cast(call->results[call->result_count - 1]), p->direction);
+    code = p->calls->execute(p->plan, (void *)call->operands[0],
+                             (void *)call->results[call->result_count - 1], p->direction);
   }
   return pn_library_status(p->handles, PN_FFT_LIBRARY, code, "transforming");
 }

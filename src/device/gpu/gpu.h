@@ -17,10 +17,12 @@ typedef struct {
   int64_t next_slot;
 } pn_staging;
 
+void pn_staging_destroy(const pn_gpu_driver *driver, pn_staging *staging);
+
 struct pn_gpu {
   pn_device device;
   const pn_gpu_driver *driver;
-  int handle;
+  int handle; // The driver's number for it.
   pn_native_stream *download_stream;
   pn_staging uploads, downloads;
 
@@ -39,6 +41,9 @@ static inline const pn_gpu_driver *pn_driver_of(const pn_device *device) {
 
 // device.c
 
+// Whether a variable such as CUDA_VISIBLE_DEVICES is set to a list with no GPU in it.
+bool pn_gpus_are_hidden_by(const char *variable);
+
 pn_status pn_gpu_count(const pn_gpu_driver *driver, int *out);
 
 // The backend's own state has `size` bytes, and starts with a pn_gpu.
@@ -48,53 +53,51 @@ pn_status pn_gpu_open(const pn_backend *backend, const pn_gpu_driver *driver, si
 // For calls that free something, whose failure nobody could act on.
 const pn_gpu_driver *pn_gpu_enter_quietly(pn_device *device);
 
-// The calls of a pn_backend. Columns: result, name, parameters.
-#define PN_GPU_CALLS(X)                                                                      \
-  X(void, close, (pn_device *))                                                              \
-  X(pn_status, enter, (pn_device *))                                                         \
-  X(pn_status, allocate, (pn_device *, pn_memory, int64_t, pn_pointer *))                    \
-  X(void, free, (pn_device *, pn_memory, pn_pointer, int64_t))                               \
-  X(pn_status, upload, (pn_device *, pn_native_stream *, pn_pointer, const void *, int64_t)) \
-  X(pn_status, download, (pn_device *, pn_native_stream *, void *, pn_pointer, int64_t))     \
-  X(pn_status, copy, (pn_device *, pn_native_stream *, pn_pointer, pn_pointer, int64_t))     \
-  X(pn_status, fill, (pn_device *, pn_native_stream *, pn_pointer, uint32_t, int, int64_t))  \
-  X(void, drop_kernel, (pn_device *, pn_device_kernel *))                                    \
-  X(pn_status, inspect_kernel, (pn_device *, pn_device_kernel *, pn_kernel_facts *))         \
-  X(pn_status, occupancy, (pn_device *, pn_device_kernel *, int, int, int *))                \
-  X(pn_status, create_stream, (pn_device *, bool, pn_native_stream **))                      \
-  X(void, destroy_stream, (pn_device *, pn_native_stream *))                                 \
-  X(pn_status, finish, (pn_device *, pn_native_stream *))                                    \
-  X(pn_status, call_host, (pn_device *, pn_native_stream *, pn_gpu_host_function, void *))   \
-  X(pn_status, create_fence, (pn_device *, pn_fence **))                                     \
-  X(void, destroy_fence, (pn_device *, pn_fence *))                                          \
-  X(pn_status, signal, (pn_device *, pn_native_stream *, pn_fence *))                        \
-  X(pn_status, poll, (pn_device *, pn_fence *, bool *))                                      \
-  X(pn_status, wait, (pn_device *, pn_fence *))                                              \
-  X(pn_status, await, (pn_device *, pn_native_stream *, pn_fence *))
+// The calls of a pn_backend. They are in device.c, memory.c, transfer.c and kernels.c.
 
-#define X(result, name, parameters) result pn_gpu_##name parameters;
-PN_GPU_CALLS(X)
-#undef X
-
-#define PN_GPU_CALL_ENTRY(result, name, parameters) .name = pn_gpu_##name,
-
-// The members of a pn_backend that both have.
-#define PN_GPU_BACKEND \
-  PN_GPU_CALLS(PN_GPU_CALL_ENTRY).timer = &pn_gpu_timer, .memory = &pn_gpu_memory
+void pn_gpu_close(pn_device *);
+pn_status pn_gpu_enter(pn_device *);
+pn_status pn_gpu_allocate(pn_device *, pn_memory, int64_t size, pn_pointer *out);
+void pn_gpu_free(pn_device *, pn_memory, pn_pointer, int64_t size);
+pn_status pn_gpu_upload(pn_device *, pn_native_stream *, pn_pointer, const void *, int64_t size);
+pn_status pn_gpu_download(pn_device *, pn_native_stream *, void *, pn_pointer, int64_t size);
+pn_status pn_gpu_copy(pn_device *, pn_native_stream *, pn_pointer, pn_pointer, int64_t size);
+pn_status pn_gpu_fill(pn_device *, pn_native_stream *, pn_pointer, uint32_t, int, int64_t count);
+void pn_gpu_drop_kernel(pn_device *, pn_device_kernel *);
+pn_status pn_gpu_inspect_kernel(pn_device *, pn_device_kernel *, pn_kernel_facts *out);
+pn_status pn_gpu_occupancy(pn_device *, pn_device_kernel *, int, int, int *out);
+pn_status pn_gpu_create_stream(pn_device *, bool urgent, pn_native_stream **out);
+void pn_gpu_destroy_stream(pn_device *, pn_native_stream *);
+pn_status pn_gpu_finish(pn_device *, pn_native_stream *);
+pn_status pn_gpu_call_host(pn_device *, pn_native_stream *, pn_gpu_host_function, void *context);
+pn_status pn_gpu_create_fence(pn_device *, pn_fence **out);
+void pn_gpu_destroy_fence(pn_device *, pn_fence *);
+pn_status pn_gpu_signal(pn_device *, pn_native_stream *, pn_fence *);
+pn_status pn_gpu_poll(pn_device *, pn_fence *, bool *reached);
+pn_status pn_gpu_wait(pn_device *, pn_fence *);
+pn_status pn_gpu_await(pn_device *, pn_native_stream *, pn_fence *);
 
 extern const struct pn_memory_calls pn_gpu_memory;
 
-void pn_staging_destroy(const pn_gpu_driver *driver, pn_staging *staging);
+// The members of a pn_backend that both have.
+#define PN_GPU_BACKEND                                                                             \
+  .timer = &pn_gpu_timer, .memory = &pn_gpu_memory, .close = pn_gpu_close, .enter = pn_gpu_enter,  \
+  .allocate = pn_gpu_allocate, .free = pn_gpu_free, .upload = pn_gpu_upload,                       \
+  .download = pn_gpu_download, .copy = pn_gpu_copy, .fill = pn_gpu_fill,                           \
+  .drop_kernel = pn_gpu_drop_kernel, .inspect_kernel = pn_gpu_inspect_kernel,                      \
+  .occupancy = pn_gpu_occupancy, .create_stream = pn_gpu_create_stream,                            \
+  .destroy_stream = pn_gpu_destroy_stream, .finish = pn_gpu_finish, .call_host = pn_gpu_call_host, \
+  .create_fence = pn_gpu_create_fence, .destroy_fence = pn_gpu_destroy_fence,                      \
+  .signal = pn_gpu_signal, .poll = pn_gpu_poll, .wait = pn_gpu_wait, .await = pn_gpu_await
 
 // kernels.c
 
 typedef struct {
   void *function;
   unsigned block_threads, shared_bytes;
-  // Of a user's kernel, and -1 if they are not known. A generated one has a parameter for each
-  // word.
+  // Both are -1 for a generated kernel, which has a parameter for each word, or if not known.
   int parameter_count, word_count;
-  int first_words[];
+  int first_words[]; // Of each parameter.
 } pn_gpu_kernel;
 
 pn_status pn_gpu_find_function(pn_device *device, pn_device_module *module, const char *symbol,
@@ -106,8 +109,9 @@ pn_status pn_gpu_make_kernel(void *function, const pn_kernel_entry *entry, const
 
 enum { PN_MOST_GPU_PARAMETERS = 1024 }; // Of a user's kernel.
 
-// Points at each parameter, for which `out` has as much room as the launch has words.
-void pn_gpu_list_parameters(const pn_launch *launch, void **out);
+// Points at each parameter, for which `out` has as much room as the launch has words. Fails if the
+// launch has more blocks than a grid can.
+pn_status pn_gpu_prepare_launch(const pn_launch *launch, void **out);
 
 // graph.c
 
@@ -133,12 +137,3 @@ pn_status pn_gpu_follow(pn_device *, pn_native_stream *, const pn_branch *branch
 #define PN_GPU_GRAPHS                                                                \
   .record = pn_gpu_record, .replay = pn_gpu_replay, .destroy = pn_gpu_destroy_graph, \
   .current_branch = pn_gpu_current_branch, .follow = pn_gpu_follow
-
-// describe.c
-
-// Scales the rates of `target`, which were `model`'s, to its own processors and clock.
-void pn_gpu_scale_rates(const pn_target *model, pn_target *target);
-
-// Takes the rates of PINION_PROFILE, or else of a built-in profile that was measured on such a
-// card.
-pn_status pn_gpu_use_profile(pn_target *target);

@@ -1,4 +1,6 @@
 // A GPU's kernels, and how a launch's words become their parameters.
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/gpu/gpu.h"
@@ -32,12 +34,15 @@ void pn_gpu_drop_kernel(pn_device *device, pn_device_kernel *kernel) {
   pn_free(kernel);
 }
 
-void pn_gpu_list_parameters(const pn_launch *launch, void **out) {
+pn_status pn_gpu_prepare_launch(const pn_launch *launch, void **out) {
+  if (!launch->shape && launch->blocks > INT32_MAX)
+    return pn_fail(PN_RESOURCE_EXHAUSTED, "a GPU cannot launch %" PRId64 " blocks", launch->blocks);
   const pn_gpu_kernel *kernel = (pn_gpu_kernel *)launch->kernel;
   for (int i = 0; i < kernel->parameter_count; i++)
     out[i] = (void *)&launch->words[kernel->first_words[i]];
   for (int i = 0; kernel->parameter_count < 0 && i < launch->word_count; i++)
     out[i] = (void *)&launch->words[i];
+  return NULL;
 }
 
 pn_status pn_gpu_inspect_kernel(pn_device *device, pn_device_kernel *handle, pn_kernel_facts *out) {

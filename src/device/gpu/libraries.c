@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 
+enum { SPARE_GRAIN = 2 << 20 };
+
 pn_status pn_library_status(const pn_library_handles *handles, pn_library_role role, int code,
                             const char *doing) {
   if (!code) return NULL;
@@ -23,10 +25,10 @@ pn_status pn_open_library(pn_library_handles *handles, pn_library_role role) {
   if (handles->handles[role] || !library->create) return NULL;
   void *handle;
   PN_TRY(pn_library_status(handles, role, (*library->create)(&handle), "starting"));
-  handles->handles[role] = handle;
-  if (!library->set_stream) return NULL;
-  return pn_library_status(handles, role, (*library->set_stream)(handle, handles->device->stream),
-                           "starting");
+  int code = library->set_stream ? (*library->set_stream)(handle, handles->device->stream) : 0;
+  if (code) (*library->destroy)(handle); // It would run on the default stream, out of order.
+  if (!code) handles->handles[role] = handle;
+  return pn_library_status(handles, role, code, "starting");
 }
 
 static void free_spare(pn_library_handles *handles) {
@@ -44,7 +46,7 @@ pn_status pn_spare_workspace(pn_library_handles *handles, int64_t bytes, void **
   if (!handles->spare || bytes > handles->spare_bytes) {
     PN_TRY(device->backend->finish(device, device->stream));
     free_spare(handles);
-    bytes = pn_round_up(bytes + 1, 2 << 20);
+    bytes = pn_round_up(bytes + 1, SPARE_GRAIN);
     PN_TRY(device->backend->allocate(device, PN_MEMORY_DEVICE, bytes, &handles->spare));
     if (!handles->spare) {
       return pn_fail(PN_RESOURCE_EXHAUSTED,
@@ -52,7 +54,7 @@ pn_status pn_spare_workspace(pn_library_handles *handles, int64_t bytes, void **
     }
     handles->spare_bytes = bytes;
   }
-  *out = pn_pointer_cast(handles->spare);
+  *out = (void *)handles->spare;
   return NULL;
 }
 
@@ -65,8 +67,8 @@ static pn_preparer *preparer_of(const pn_library_suite *suite, const pn_routine 
   }
 }
 
-pn_status pn_prepare_with(const pn_library_suite *suite, pn_device *device,
-                          const pn_routine *routine, pn_prepared **out) {
+pn_status pn_prepare_gpu_routine(const pn_library_suite *suite, pn_device *device,
+                                 const pn_routine *routine, pn_prepared **out) {
   if (!device->libraries) {
     pn_library_handles *handles = pn_malloc(sizeof *handles);
     if (!handles) return pn_out_of_memory();

@@ -5,7 +5,7 @@
 
 #include "device/bindings.h"
 #include "device/gpu/fft.h"
-#include "device/gpu/solvers.h"
+#include "device/gpu/solver_abi.h"
 
 typedef enum {
   PN_PRODUCT_LIBRARY,
@@ -19,7 +19,7 @@ typedef enum {
 
 enum { PN_LONGEST_BATCH = 1 << 15 }; // A batch may be a dimension of a grid, which ends at 65535.
 
-// The functions are members of its table, and NULL where it has none.
+// A library, and where its table has the functions for its handle. Those that it lacks are NULL.
 typedef struct {
   pn_dylib dylib;
   int (**create)(void **);
@@ -49,7 +49,11 @@ typedef struct pn_solver_call pn_solver_call;
 typedef struct {
   int (*step)(pn_solver_call *); // Solves `count` problems, or sizes their workspace.
   pn_library_role library;
-  enum { PN_SINGLE, PN_STRIDED, PN_BY_POINTERS } batching;
+  enum {
+    PN_SINGLE,      // One problem a step.
+    PN_STRIDED,     // Many, which follow each other in memory.
+    PN_BY_POINTERS, // Many, listed in `pointers`. Such a step has no workspace, and never sizes.
+  } batching;
 } pn_solver_method;
 
 // One vendor's libraries.
@@ -64,9 +68,9 @@ typedef struct pn_library_suite {
   pn_solver_method (*eigensolver)(const pn_routine *); // Its step is NULL if there is none.
 } pn_library_suite;
 
-// A pn_library_bindings' calls.
-pn_status pn_prepare_with(const pn_library_suite *suite, pn_device *device,
-                          const pn_routine *routine, pn_prepared **out);
+// The calls of a pn_library_bindings.
+pn_status pn_prepare_gpu_routine(const pn_library_suite *suite, pn_device *device,
+                                 const pn_routine *routine, pn_prepared **out);
 void pn_close_gpu_libraries(pn_device *device);
 
 // Loads the library and makes its handle, on the device's stream, unless that is done.
@@ -79,4 +83,4 @@ pn_status pn_library_status(const pn_library_handles *handles, pn_library_role r
 // Workspace for a routine that is not recordable. It is valid until the next call.
 pn_status pn_spare_workspace(pn_library_handles *handles, int64_t bytes, void **out);
 
-pn_preparer pn_prepare_gpu_fft, pn_prepare_gpu_solver;
+pn_preparer pn_prepare_gpu_fft, pn_prepare_gpu_solver, pn_prepare_staged_solver;

@@ -27,7 +27,11 @@ pn_status pn_gpu_allocate(pn_device *device, pn_memory memory, int64_t size, pn_
 void pn_gpu_free(pn_device *device, pn_memory memory, pn_pointer address, int64_t size) {
   (void)size;
   const pn_gpu_driver *driver = pn_gpu_enter_quietly(device);
-  memory == PN_MEMORY_DEVICE ? driver->mem_free(address) : driver->host_free((void *)address);
+  if (memory == PN_MEMORY_DEVICE) {
+    driver->mem_free(address);
+  } else {
+    driver->host_free((void *)address);
+  }
 }
 
 static pn_status free_bytes(pn_device *device, int64_t *out) {

@@ -16,115 +16,108 @@ enum {
 
 typedef struct {
   pn_prepared base;
-  pn_library_handles *handles;
   pn_routine routine;
-  pn_solver_method method;
-  void *options, *jacobi;
+  pn_solver_call call; // Each run starts from a copy.
 } prepared_solver;
 
 static int job(const pn_solver_call *c, int64_t wanted) {
-  return wanted ? c->suite->constants.vectors : c->suite->constants.no_vectors;
+  return wanted ? c->constants->vectors : c->constants->no_vectors;
 }
 static int adjoint(const pn_solver_call *c) {
-  return pn_is_complex(c->dtype) ? c->suite->constants.adjoint : c->suite->constants.transpose;
+  return pn_is_complex(c->dtype) ? c->constants->adjoint : c->constants->transpose;
 }
 
 static int cholesky(pn_solver_call *c) {
   void *a = c->arrays[0];
   if (c->sizing)
-    return c->suite->solver->potrf_size[c->type](c->handle, c->fill, c->n, a, c->n, &c->work_size);
-  return c->suite->solver->potrf[c->type](c->handle, c->fill, c->n, a, c->n, c->work, c->work_size,
-                                          c->info);
+    return c->solver->potrf_size[c->type](c->handle, c->fill, c->n, a, c->n, &c->work_size);
+  return c->solver->potrf[c->type](c->handle, c->fill, c->n, a, c->n, c->work, c->work_size,
+                                   c->info);
 }
 
 static int cholesky_batched(pn_solver_call *c) {
-  return c->suite->solver->potrf_batched[c->type](c->handle, c->fill, c->n, c->pointers[0], c->n,
-                                                  c->info, c->count);
+  return c->solver->potrf_batched[c->type](c->handle, c->fill, c->n, c->pointers[0], c->n, c->info,
+                                           c->count);
 }
 
 static int triangular_solve(pn_solver_call *c) {
   if (c->sizing) return 0;
-  int operation = c->problem->transpose ? c->suite->constants.transpose : c->suite->constants.plain;
-  int diagonal =
-      c->problem->unit_diagonal ? c->suite->constants.unit : c->suite->constants.non_unit;
-  const void *one = pn_blas_scalar(c->dtype, true);
+  int operation = c->problem->transpose ? c->constants->transpose : c->constants->plain;
+  int diagonal = c->problem->unit_diagonal ? c->constants->unit : c->constants->non_unit;
+  const void *one = pn_blas_scalar(c->dtype, 1);
   if (c->method.batching == PN_SINGLE) {
-    return c->suite->blas->trsm[c->type](c->handle, c->side, c->fill, operation, diagonal, c->m,
-                                         c->n, one, c->arrays[1], c->side_size, c->arrays[0], c->m);
+    return c->blas->trsm[c->type](c->handle, c->side, c->fill, operation, diagonal, c->m, c->n, one,
+                                  c->arrays[1], c->side_size, c->arrays[0], c->m);
   }
-  return c->suite->blas->trsm_batched[c->type](c->handle, c->side, c->fill, operation, diagonal,
-                                               c->m, c->n, one, c->pointers[1], c->side_size,
-                                               c->pointers[0], c->m, c->count);
+  return c->blas->trsm_batched[c->type](c->handle, c->side, c->fill, operation, diagonal, c->m,
+                                        c->n, one, c->pointers[1], c->side_size, c->pointers[0],
+                                        c->m, c->count);
 }
 
 static int lu(pn_solver_call *c) {
   void *a = c->arrays[0];
   if (c->sizing)
-    return c->suite->solver->getrf_size[c->type](c->handle, c->m, c->n, a, c->m, &c->work_size);
-  return c->suite->solver->getrf[c->type](c->handle, c->m, c->n, a, c->m, c->work, c->arrays[1],
-                                          c->info);
+    return c->solver->getrf_size[c->type](c->handle, c->m, c->n, a, c->m, &c->work_size);
+  return c->solver->getrf[c->type](c->handle, c->m, c->n, a, c->m, c->work, c->arrays[1], c->info);
 }
 
 static int lu_batched(pn_solver_call *c) {
-  return c->suite->blas->getrf_batched[c->type](c->handle, c->n, c->pointers[0], c->n, c->arrays[1],
-                                                c->info, c->count);
+  return c->blas->getrf_batched[c->type](c->handle, c->n, c->pointers[0], c->n, c->arrays[1],
+                                         c->info, c->count);
 }
 
 static int qr(pn_solver_call *c) {
   void *a = c->arrays[0];
   if (c->sizing)
-    return c->suite->solver->geqrf_size[c->type](c->handle, c->m, c->n, a, c->m, &c->work_size);
-  return c->suite->solver->geqrf[c->type](c->handle, c->m, c->n, a, c->m, c->arrays[1], c->work,
-                                          c->work_size, c->info);
+    return c->solver->geqrf_size[c->type](c->handle, c->m, c->n, a, c->m, &c->work_size);
+  return c->solver->geqrf[c->type](c->handle, c->m, c->n, a, c->m, c->arrays[1], c->work,
+                                   c->work_size, c->info);
 }
 
 static int qr_batched(pn_solver_call *c) {
   int bad_argument;
-  return c->suite->blas->geqrf_batched[c->type](c->handle, c->m, c->n, c->pointers[0], c->m,
-                                                c->pointers[1], &bad_argument, c->count);
+  return c->blas->geqrf_batched[c->type](c->handle, c->m, c->n, c->pointers[0], c->m,
+                                         c->pointers[1], &bad_argument, c->count);
 }
 
 static int form_q(pn_solver_call *c) {
   void *a = c->arrays[0], *taus = c->arrays[1];
   if (c->sizing) {
-    return c->suite->solver->orgqr_size[c->type](c->handle, c->m, c->n, c->k, a, c->m, taus,
-                                                 &c->work_size);
+    return c->solver->orgqr_size[c->type](c->handle, c->m, c->n, c->k, a, c->m, taus,
+                                          &c->work_size);
   }
-  return c->suite->solver->orgqr[c->type](c->handle, c->m, c->n, c->k, a, c->m, taus, c->work,
-                                          c->work_size, c->info);
+  return c->solver->orgqr[c->type](c->handle, c->m, c->n, c->k, a, c->m, taus, c->work,
+                                   c->work_size, c->info);
 }
 
 static int apply_q(pn_solver_call *c) {
   void *x = c->arrays[0], *a = c->arrays[1], *taus = c->arrays[2];
-  int operation = c->problem->transpose ? adjoint(c) : c->suite->constants.plain;
+  int operation = c->problem->transpose ? adjoint(c) : c->constants->plain;
   if (c->sizing) {
-    return c->suite->solver->ormqr_size[c->type](c->handle, c->side, operation, c->m, c->n, c->k, a,
-                                                 c->side_size, taus, x, c->m, &c->work_size);
+    return c->solver->ormqr_size[c->type](c->handle, c->side, operation, c->m, c->n, c->k, a,
+                                          c->side_size, taus, x, c->m, &c->work_size);
   }
-  return c->suite->solver->ormqr[c->type](c->handle, c->side, operation, c->m, c->n, c->k, a,
-                                          c->side_size, taus, x, c->m, c->work, c->work_size,
-                                          c->info);
+  return c->solver->ormqr[c->type](c->handle, c->side, operation, c->m, c->n, c->k, a, c->side_size,
+                                   taus, x, c->m, c->work, c->work_size, c->info);
 }
 
 static int svd_by_jacobi(pn_solver_call *c) {
   void *a = c->arrays[0], *values = c->arrays[1], *u = c->arrays[2], *v = c->arrays[3];
   void *jacobi = c->jacobi;
-  int vectors = job(c, c->problem->left_vectors), thin = !c->problem->full_matrices, m = c->m,
-      n = c->n;
+  int vectors = job(c, c->problem->left_vectors), thin = !c->problem->full_matrices;
+  int m = c->m, n = c->n;
   if (c->method.batching == PN_SINGLE) {
-    return c->sizing
-               ? c->suite->solver->gesvdj_size[c->type](c->handle, vectors, thin, m, n, a, m,
-                                                        values, u, m, v, n, &c->work_size, jacobi)
-               : c->suite->solver->gesvdj[c->type](c->handle, vectors, thin, m, n, a, m, values, u,
-                                                   m, v, n, c->work, c->work_size, c->info, jacobi);
+    return c->sizing ? c->solver->gesvdj_size[c->type](c->handle, vectors, thin, m, n, a, m, values,
+                                                       u, m, v, n, &c->work_size, jacobi)
+                     : c->solver->gesvdj[c->type](c->handle, vectors, thin, m, n, a, m, values, u,
+                                                  m, v, n, c->work, c->work_size, c->info, jacobi);
   }
   if (c->sizing) {
-    return c->suite->solver->gesvdj_batched_size[c->type](c->handle, vectors, m, n, a, m, values, u,
-                                                          m, v, n, &c->work_size, jacobi, c->count);
+    return c->solver->gesvdj_batched_size[c->type](c->handle, vectors, m, n, a, m, values, u, m, v,
+                                                   n, &c->work_size, jacobi, c->count);
   }
-  return c->suite->solver->gesvdj_batched[c->type](c->handle, vectors, m, n, a, m, values, u, m, v,
-                                                   n, c->work, c->work_size, c->info, jacobi,
-                                                   c->count);
+  return c->solver->gesvdj_batched[c->type](c->handle, vectors, m, n, a, m, values, u, m, v, n,
+                                            c->work, c->work_size, c->info, jacobi, c->count);
 }
 
 // gesvd gives the adjoint of v, which goes to the extra workspace first.
@@ -132,37 +125,35 @@ static int svd_by_qr(pn_solver_call *c) {
   int m = c->m, n = c->n;
   if (c->sizing) {
     c->extra_bytes = (size_t)n * n * pn_dtype_bytes(c->dtype);
-    return c->suite->solver->gesvd_size[c->type](c->handle, m, n, &c->work_size);
+    return c->solver->gesvd_size[c->type](c->handle, m, n, &c->work_size);
   }
   signed char vectors = !c->problem->left_vectors ? 'N' : c->problem->full_matrices ? 'A' : 'S';
-  int code = c->suite->solver->gesvd[c->type](c->handle, vectors, vectors, m, n, c->arrays[0], m,
-                                              c->arrays[1], c->arrays[2], m, c->extra, n, c->work,
-                                              c->work_size, NULL, c->info);
+  int code =
+      c->solver->gesvd[c->type](c->handle, vectors, vectors, m, n, c->arrays[0], m, c->arrays[1],
+                                c->arrays[2], m, c->extra, n, c->work, c->work_size, NULL, c->info);
   if (code || vectors == 'N') return code;
-  return c->suite->blas->geam[c->type](
-      c->handles->handles[PN_BLAS_LIBRARY], adjoint(c), c->suite->constants.plain, n, n,
-      pn_blas_scalar(c->dtype, true), c->extra, n, pn_blas_scalar(c->dtype, false), c->arrays[3], n,
-      c->arrays[3], n);
+  return c->blas->geam[c->type](c->handles->handles[PN_BLAS_LIBRARY], adjoint(c),
+                                c->constants->plain, n, n, pn_blas_scalar(c->dtype, 1), c->extra, n,
+                                pn_blas_scalar(c->dtype, 0), c->arrays[3], n, c->arrays[3], n);
 }
 
 static int tridiagonal(pn_solver_call *c) {
   void *a = c->arrays[0], *diagonal = c->arrays[1], *beside = c->arrays[2], *taus = c->arrays[3];
   if (c->sizing) {
-    return c->suite->solver->sytrd_size[c->type](c->handle, c->fill, c->n, a, c->n, diagonal,
-                                                 beside, taus, &c->work_size);
+    return c->solver->sytrd_size[c->type](c->handle, c->fill, c->n, a, c->n, diagonal, beside, taus,
+                                          &c->work_size);
   }
-  return c->suite->solver->sytrd[c->type](c->handle, c->fill, c->n, a, c->n, diagonal, beside, taus,
-                                          c->work, c->work_size, c->info);
+  return c->solver->sytrd[c->type](c->handle, c->fill, c->n, a, c->n, diagonal, beside, taus,
+                                   c->work, c->work_size, c->info);
 }
 
 static int tridiagonal_solve(pn_solver_call *c) {
   void *b = c->arrays[0], *below = c->arrays[1], *diagonal = c->arrays[2], *above = c->arrays[3];
   if (c->sizing) {
-    return c->suite->sparse->gtsv_size[c->type](c->handle, c->m, c->n, below, diagonal, above, b,
-                                                c->m, &c->extra_bytes);
+    return c->sparse->gtsv_size[c->type](c->handle, c->m, c->n, below, diagonal, above, b, c->m,
+                                         &c->extra_bytes);
   }
-  return c->suite->sparse->gtsv[c->type](c->handle, c->m, c->n, below, diagonal, above, b, c->m,
-                                         c->extra);
+  return c->sparse->gtsv[c->type](c->handle, c->m, c->n, below, diagonal, above, b, c->m, c->extra);
 }
 
 // The step is NULL if no library has one.
@@ -218,6 +209,8 @@ static pn_status upload_pointers(pn_solver_call *c, const pn_solver_arrays *arra
   return status;
 }
 
+// Older builds of hipSOLVER give `work_size` in bytes, and a version does not tell which do. Taking
+// it for elements wastes memory with those, but is safe with all.
 static pn_status find_workspace(pn_solver_call *c) {
   const pn_solver_method *method = &c->method;
   c->sizing = true;
@@ -228,7 +221,7 @@ static pn_status find_workspace(pn_solver_call *c) {
   PN_TRY(pn_spare_workspace(c->handles, work_bytes + (int64_t)c->extra_bytes, &c->work));
   c->extra = (char *)c->work + work_bytes;
   pn_free(c->host);
-  c->host = pn_malloc(c->host_bytes + 1);
+  c->host = pn_malloc(c->host_bytes);
   return c->host ? NULL : pn_out_of_memory();
 }
 
@@ -254,55 +247,63 @@ static pn_status solve_batch(pn_solver_call *c, pn_solver_arrays *arrays) {
 
 static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   const prepared_solver *p = (prepared_solver *)prepared;
-  const pn_solver_problem *problem = &p->routine.solver;
   pn_solver_arrays arrays = pn_solver_arrays_of(&p->routine, call);
-  if (p->method.library == PN_SPARSE_LIBRARY) { // It reports no failures.
+  pn_solver_call c = p->call;
+  c.arrays = arrays.arrays;
+  if (c.method.library == PN_SPARSE_LIBRARY) { // It reports no failures.
     pn_pointer info = call->results[call->result_count - 1];
-    PN_TRY(pn_gpu_fill(p->handles->device, call->stream, info, 0, sizeof(int32_t), problem->batch));
+    PN_TRY(
+        pn_gpu_fill(c.handles->device, call->stream, info, 0, sizeof(int32_t), c.problem->batch));
   }
-  const pn_library_suite *suite = p->handles->suite;
-  pn_solver_call c = {.handles = p->handles,
-                      .suite = suite,
-                      .method = p->method,
-                      .options = p->options,
-                      .jacobi = p->jacobi,
-                      .dtype = (pn_dtype)p->routine.dtype,
-                      .problem = problem,
-                      .handle = p->handles->handles[p->method.library],
-                      .type = pn_blas_type((pn_dtype)p->routine.dtype),
-                      .m = (int)problem->m,
-                      .n = (int)problem->n,
-                      .k = (int)problem->k,
-                      .fill = problem->lower ? suite->constants.lower : suite->constants.upper,
-                      .side = problem->left_side ? suite->constants.left : suite->constants.right,
-                      .side_size = (int)(problem->left_side ? problem->m : problem->n),
-                      .arrays = arrays.arrays};
   pn_status status = solve_batch(&c, &arrays);
   pn_free(c.host);
   return status;
 }
 
 static void destroy(pn_prepared *prepared) {
-  prepared_solver *p = (prepared_solver *)prepared;
-  const pn_solver_table *solver = p->handles->suite->solver;
-  if (p->options) solver->destroy_options(p->options);
-  if (p->jacobi) solver->destroy_jacobi(p->jacobi);
-  pn_free(p);
+  const pn_solver_call *c = &((prepared_solver *)prepared)->call;
+  if (c->options) c->solver->destroy_options(c->options);
+  if (c->jacobi) c->solver->destroy_jacobi(c->jacobi);
+  pn_free(prepared);
+}
+
+static pn_solver_call call_for(pn_library_handles *handles, const pn_routine *routine,
+                               pn_solver_method method) {
+  const pn_library_suite *suite = handles->suite;
+  const pn_solver_problem *problem = &routine->solver;
+  return (pn_solver_call){
+      .handles = handles,
+      .blas = suite->blas,
+      .solver = suite->solver,
+      .sparse = suite->sparse,
+      .constants = &suite->constants,
+      .method = method,
+      .problem = problem,
+      .handle = handles->handles[method.library],
+      .dtype = (pn_dtype)routine->dtype,
+      .type = pn_blas_type((pn_dtype)routine->dtype),
+      .m = (int)problem->m,
+      .n = (int)problem->n,
+      .k = (int)problem->k,
+      .fill = problem->lower ? suite->constants.lower : suite->constants.upper,
+      .side = problem->left_side ? suite->constants.left : suite->constants.right,
+      .side_size = (int)(problem->left_side ? problem->m : problem->n)};
 }
 
 pn_status pn_prepare_gpu_solver(pn_library_handles *handles, const pn_routine *routine,
                                 pn_prepared **out) {
   pn_solver_method method = method_for(handles->suite, routine);
-  if (!method.step) return pn_prepare_on_host(handles->device, routine, out);
+  if (!method.step) return pn_prepare_staged_solver(handles, routine, out);
   PN_TRY(pn_check_solver_sizes(&routine->solver));
   PN_TRY(pn_open_library(handles, method.library));
   if (method.step == svd_by_qr) PN_TRY(pn_open_library(handles, PN_BLAS_LIBRARY));
   prepared_solver *p = pn_malloc(sizeof *p);
   if (!p) return pn_out_of_memory();
-  *p = (prepared_solver){{run, destroy, false}, handles, *routine, method, NULL, NULL};
+  *p = (prepared_solver){.base = {run, destroy, false}, .routine = *routine};
+  p->call = call_for(handles, &p->routine, method);
   *out = &p->base;
   if (method.library != PN_SOLVER_LIBRARY) return NULL;
-  int code = handles->suite->solver->create_options(&p->options);
-  if (!code) code = handles->suite->solver->create_jacobi(&p->jacobi);
+  int code = p->call.solver->create_options(&p->call.options);
+  if (!code) code = p->call.solver->create_jacobi(&p->call.jacobi);
   return pn_library_status(handles, PN_SOLVER_LIBRARY, code, "starting");
 }

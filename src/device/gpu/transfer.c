@@ -10,6 +10,9 @@
 #include "device/gpu/gpu.h"
 #include "device/team.h"
 
+#define UPLOADING "copying to the GPU"
+#define DOWNLOADING "copying from the GPU"
+
 // The driver sends an upload this small along with the commands, and never waits for the stream.
 enum { DIRECT_BYTES = 64 << 10 };
 
@@ -23,11 +26,11 @@ typedef struct transfer transfer;
 
 // The lane count divides the slot count, so no two lanes share a slot.
 struct transfer {
-  pn_device *gpu;
+  pn_device *device;
   pn_staging *staging;
   pn_native_stream *stream;
   char *host;
-  pn_pointer device;
+  pn_pointer address;
   int64_t size, piece_bytes;
   int lanes;
   pn_status (*move)(const transfer *, const staging_slot *, int64_t start, size_t size);
@@ -35,37 +38,39 @@ struct transfer {
 
 static pn_status upload_piece(const transfer *job, const staging_slot *slot, int64_t start,
                               size_t size) {
-  PN_TRY(PN_GPU_CALL(job->gpu, event_wait(slot->copied), "copying to the GPU"));
+  PN_TRY(PN_GPU_CALL(job->device, event_wait(slot->copied), UPLOADING));
   memcpy(slot->memory, job->host + start, size);
-  PN_TRY(PN_GPU_CALL(
-      job->gpu, copy(job->device + (uint64_t)start, (pn_pointer)slot->memory, size, job->stream),
-      "copying to the GPU"));
-  return PN_GPU_CALL(job->gpu, event_record(slot->copied, job->stream), "copying to the GPU");
+  PN_TRY(PN_GPU_CALL(job->device,
+                     copy(job->address + start, (pn_pointer)slot->memory, size, job->stream),
+                     UPLOADING));
+  return PN_GPU_CALL(job->device, event_record(slot->copied, job->stream), UPLOADING);
 }
 
 static pn_status download_piece(const transfer *job, const staging_slot *slot, int64_t start,
                                 size_t size) {
-  PN_TRY(PN_GPU_CALL(
-      job->gpu, copy((pn_pointer)slot->memory, job->device + (uint64_t)start, size, job->stream),
-      "copying from the GPU"));
-  PN_TRY(PN_GPU_CALL(job->gpu, event_record(slot->copied, job->stream), "copying from the GPU"));
+  PN_TRY(PN_GPU_CALL(job->device,
+                     copy((pn_pointer)slot->memory, job->address + start, size, job->stream),
+                     DOWNLOADING));
+  PN_TRY(PN_GPU_CALL(job->device, event_record(slot->copied, job->stream), DOWNLOADING));
   pn_populate_pages(job->host + start, (int64_t)size);
-  PN_TRY(PN_GPU_CALL(job->gpu, event_wait(slot->copied), "copying from the GPU"));
+  PN_TRY(PN_GPU_CALL(job->device, event_wait(slot->copied), DOWNLOADING));
   memcpy(job->host + start, slot->memory, size);
   return NULL;
 }
 
 static pn_status ready_slot(const transfer *job, staging_slot *slot) {
   if (!slot->copied)
-    PN_TRY(PN_GPU_CALL(job->gpu, event_create(&slot->copied, PN_GPU_UNTIMED), "creating an event"));
+    PN_TRY(
+        PN_GPU_CALL(job->device, event_create(&slot->copied, PN_GPU_UNTIMED), "creating an event"));
   if (!slot->memory)
-    PN_TRY(PN_GPU_CALL(job->gpu, host_alloc(&slot->memory, SLOT_BYTES, 0), "pinning host memory"));
+    PN_TRY(
+        PN_GPU_CALL(job->device, host_alloc(&slot->memory, SLOT_BYTES, 0), "pinning host memory"));
   return NULL;
 }
 
 static pn_status run_lane(void *context, int lane) {
   const transfer *job = context;
-  PN_TRY(pn_gpu_enter(job->gpu));
+  PN_TRY(pn_gpu_enter(job->device));
   for (int64_t piece = lane; piece * job->piece_bytes < job->size; piece += job->lanes) {
     staging_slot *slot = &job->staging->slots[(job->staging->next_slot + piece) % PN_STAGING_SLOTS];
     int64_t start = piece * job->piece_bytes;
@@ -99,7 +104,7 @@ pn_status pn_gpu_upload(pn_device *device, pn_native_stream *stream, pn_pointer 
   char pageable[size + 1];
   memcpy(pageable, source, (size_t)size);
   return PN_GPU_CALL(device, copy(destination, (pn_pointer)pageable, (size_t)size, stream),
-                     "copying to the GPU");
+                     UPLOADING);
 }
 
 pn_status pn_gpu_download(pn_device *device, pn_native_stream *stream, void *destination,
@@ -112,8 +117,8 @@ pn_status pn_gpu_download(pn_device *device, pn_native_stream *stream, void *des
                                    .lanes = DOWNLOAD_LANES, .move = download_piece});
   }
   PN_TRY(PN_GPU_CALL(device, copy((pn_pointer)destination, source, (size_t)size, stream),
-                     "copying from the GPU"));
-  return PN_GPU_CALL(device, stream_wait(stream), "copying from the GPU");
+                     DOWNLOADING));
+  return PN_GPU_CALL(device, stream_wait(stream), DOWNLOADING);
 }
 
 void pn_staging_destroy(const pn_gpu_driver *driver, pn_staging *staging) {

@@ -53,7 +53,6 @@ static int describe_tensor(prepared_convolution *p, pn_convolved_array array) {
                               rank == 4 ? PN_miopenTensorNHWC : PN_miopenTensorNDHWC, sizes, rank);
 }
 
-// The other form of F16 gives up three bits of every operand.
 static int describe_window(prepared_convolution *p) {
   const pn_convolution_problem *problem = &p->routine.convolution;
   int rank = (int)problem->rank, paddings[3], strides[3], dilations[3];
@@ -68,11 +67,10 @@ static int describe_window(prepared_convolution *p) {
     code =
         pn_miopen.set_window(p->window, rank, paddings, strides, dilations, PN_miopenConvolution);
   if (!code) code = pn_miopen.set_groups(p->window, (int)problem->groups);
-  if (!code)
+  if (!code) // The alternative form of F16 gives up three bits of every operand.
     code = pn_miopen.set_attribute(p->window, PN_MIOPEN_CONVOLUTION_ATTRIB_FP16_ALT_IMPL, false);
-  return code
-             ? code
-             : pn_miopen.set_attribute(p->window, PN_MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC, true);
+  if (code) return code;
+  return pn_miopen.set_attribute(p->window, PN_MIOPEN_CONVOLUTION_ATTRIB_DETERMINISTIC, true);
 }
 
 static bool is_precise_enough(const pn_routine *routine, const pn_miopenConvSolution_t *solution) {
@@ -103,20 +101,18 @@ static pn_status plan(prepared_convolution *p) {
 static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   const prepared_convolution *p = (prepared_convolution *)prepared;
   const pn_convolution_problem *problem = &p->routine.convolution;
-  void *handle = p->handles->handles[PN_CONVOLUTION_LIBRARY],
-       *workspace = pn_pointer_cast(call->workspace);
+  void *handle = p->handles->handles[PN_CONVOLUTION_LIBRARY], *workspace = (void *)call->workspace;
   int64_t needed = (int64_t)p->solution.workspace_size;
   if (needed > p->routine.workspace_bytes)
     PN_TRY(pn_spare_workspace(p->handles, needed, &workspace));
-  const void *first = pn_pointer_cast(call->operands[pn_convolved_position(problem, p->way.first)]);
-  const void *second =
-      pn_pointer_cast(call->operands[pn_convolved_position(problem, p->way.second)]);
+  const void *first = (void *)call->operands[pn_convolved_position(problem, p->way.first)];
+  const void *second = (void *)call->operands[pn_convolved_position(problem, p->way.second)];
   pthread_mutex_lock(&p->handles->convolution_lock);
   int code = pn_miopen.set_stream(handle, call->stream);
   if (!code) {
     code = p->way.find(handle, p->tensors[p->way.first], first, p->tensors[p->way.second], second,
-                       p->window, p->tensors[problem->unknown], pn_pointer_cast(call->results[0]),
-                       workspace, p->solution.workspace_size, p->solution.solution_id);
+                       p->window, p->tensors[problem->unknown], (void *)call->results[0], workspace,
+                       p->solution.workspace_size, p->solution.solution_id);
   }
   pthread_mutex_unlock(&p->handles->convolution_lock);
   return pn_library_status(p->handles, PN_CONVOLUTION_LIBRARY, code, "convolving");

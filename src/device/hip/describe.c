@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "device/hip/hip.h"
+#include "device/rates.h"
 
 typedef struct {
   const char *profile;

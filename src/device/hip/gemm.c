@@ -44,7 +44,7 @@ static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   bool in_tf32 = p->routine.dtype == PN_F32 && gemm->precision != PN_PRECISION_HIGHEST;
   int code = pn_rocblas.set_stream(handle, call->stream);
   if (!code)
-    code = pn_rocblas.set_workspace(handle, pn_pointer_cast(call->workspace),
+    code = pn_rocblas.set_workspace(handle, (void *)call->workspace,
                                     (size_t)p->routine.workspace_bytes);
   if (!code) code = pn_rocblas.set_atomics(handle, PN_rocblas_atomics_not_allowed);
   if (!code)

@@ -1,8 +1,6 @@
 // The hip backend: what it does not share with cuda, through the HIP runtime.
 #include "device/hip/hip.h"
 
-#include <inttypes.h>
-
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -109,10 +107,8 @@ static pn_status launch_kernel(pn_device *device, pn_native_stream *stream,
   (void)device;
   const pn_gpu_kernel *kernel = (pn_gpu_kernel *)launch->kernel;
   void *parameters[launch->word_count + 1];
-  pn_gpu_list_parameters(launch, parameters);
+  PN_TRY(pn_gpu_prepare_launch(launch, parameters));
   if (launch->shape) return launch_as(stream, kernel, launch->shape, parameters);
-  if (launch->blocks > INT32_MAX)
-    return pn_fail(PN_RESOURCE_EXHAUSTED, "a GPU cannot launch %" PRId64 " blocks", launch->blocks);
   int32_t first_block = 0;
   parameters[launch->word_count] = &first_block;
   while (first_block < launch->blocks) {

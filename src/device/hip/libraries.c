@@ -92,7 +92,7 @@ void pn_hip_describe_library(pn_text *out, pn_library_role role) {
 }
 
 static pn_status prepare(pn_device *device, const pn_routine *routine, pn_prepared **out) {
-  return pn_prepare_with(&suite, device, routine, out);
+  return pn_prepare_gpu_routine(&suite, device, routine, out);
 }
 
 const pn_library_bindings pn_hip_libraries = {prepare, pn_close_gpu_libraries};

@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
   enum { OTHER, NUMBER, TEXT, ARRAY, MAP } kind;
   uint64_t size; // A number's value, a text's bytes, or how many items or pairs follow.
-  const unsigned char *text;
+  pn_bytes text; // Empty unless it is one.
 } token;
 
 static const unsigned char *take(reader *r, uint64_t count) {
@@ -45,7 +45,7 @@ static token take_head(reader *r) {
 
 static token next(reader *r) {
   token found = take_head(r);
-  if (found.kind == TEXT) found.text = take(r, found.size);
+  if (found.kind == TEXT) found.text = (pn_bytes){take(r, found.size), found.size};
   return r->at ? found : (token){.kind = OTHER};
 }
 
@@ -56,20 +56,11 @@ static void skip(reader *r) {
   }
 }
 
-static bool starts_with(token text, const char *start) {
-  return text.kind == TEXT && text.size >= strlen(start) &&
-         memcmp(text.text, start, strlen(start)) == 0;
-}
-
-static bool is_text(token text, const char *wanted) {
-  return starts_with(text, wanted) && text.size == strlen(wanted);
-}
-
 // The first token of a key's value in the map at `map`. Its items are then at `rest`.
 static token member(reader map, const char *key, reader *rest) {
   token head = next(&map);
   for (uint64_t i = 0; head.kind == MAP && i < head.size && map.at; i++, skip(&map)) {
-    if (!is_text(next(&map), key)) continue;
+    if (!pn_spells(next(&map).text, key)) continue;
     *rest = map;
     return next(rest);
   }
@@ -81,7 +72,7 @@ static int sizes_of(reader kernel, size_t *sizes, int capacity) {
   token all = member(kernel, ".args", &each);
   int count = 0;
   for (uint64_t i = 0; all.kind == ARRAY && i < all.size; i++, skip(&each)) {
-    if (starts_with(member(each, ".value_kind", &unused), "hidden_")) break;
+    if (pn_starts_with(member(each, ".value_kind", &unused).text, "hidden_")) break;
     token size = member(each, ".size", &unused);
     if (size.kind != NUMBER || !size.size || size.size > UINT16_MAX || count == capacity) return -1;
     sizes[count++] = size.size;
@@ -97,7 +88,8 @@ int pn_hip_parameter_sizes(pn_bytes code, const char *symbol, size_t *sizes, int
   take(&all, sizeof note);
   token kernels = member(all, "amdhsa.kernels", &each);
   for (uint64_t i = 0; kernels.kind == ARRAY && i < kernels.size && each.at; i++, skip(&each)) {
-    if (is_text(member(each, ".name", &unused), symbol)) return sizes_of(each, sizes, capacity);
+    if (pn_spells(member(each, ".name", &unused).text, symbol))
+      return sizes_of(each, sizes, capacity);
   }
   return -1;
 }

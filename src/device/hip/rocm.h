@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "device/gpu/fft.h"
-#include "device/gpu/solvers.h"
+#include "device/gpu/solver_abi.h"
 
 enum {
   PN_rocblas_operation_none = 111,

@@ -1,5 +1,4 @@
-// The parts of roctracer and ROCTX that Pinion uses. Constants and members keep AMD's names after
-// PN_.
+// What Pinion uses of roctracer and ROCTX. Constants and members keep AMD's names after PN_.
 #pragma once
 
 #include <stddef.h>

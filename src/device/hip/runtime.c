@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "device/gpu/gpu.h"
 
 // From 6.2 a graph outlives its handle while it runs.
 enum { MAJOR = 10000000, MINOR = 100000, OLDEST_VERSION = 6 * MAJOR + 2 * MINOR };
@@ -26,8 +27,7 @@ static const char *const masks[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES
 // Every machine with AMD graphics has the kernel driver, so ROCm must be there too.
 bool pn_hip_is_present(void) {
   for (int i = 0; i < PN_COUNT_OF(masks); i++) {
-    const char *visible = getenv(masks[i]);
-    if (visible && (!*visible || *visible == '-')) return false;
+    if (pn_gpus_are_hidden_by(masks[i])) return false;
   }
   return access(kernel_driver, F_OK) == 0 && pn_dylib_opens(&library);
 }

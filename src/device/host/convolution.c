@@ -1,6 +1,7 @@
 // Direct convolution, which stands in for cuDNN when a GPU is simulated. Plans made for the host
 // use matrix products instead.
 #include "base/memory.h"
+#include "device/host/halves.h"
 #include "device/host/libraries.h"
 
 // Adds to the unknown what one pixel of each array contributes. Filter rows are `row` apart.
@@ -52,7 +53,7 @@ pn_status pn_host_convolve(const pn_routine *routine, const pn_routine_call *cal
   for (int array = 0; array < 3; array++) {
     if (array == p->unknown) continue;
     pn_pointer operand = call->operands[pn_convolved_position(p, array)];
-    pn_widen(arrays[array], pn_pointer_cast(operand), dtype, counts[array]);
+    pn_widen(arrays[array], (void *)operand, dtype, counts[array]);
   }
   int64_t row = counts[PN_CONVOLVED_FILTER] / p->outputs, inputs = p->inputs / p->groups;
   for (int64_t pixel = 0; pixel < counts[PN_CONVOLVED_OUTPUT] / p->outputs; pixel++) {
@@ -63,7 +64,7 @@ pn_status pn_host_convolve(const pn_routine *routine, const pn_routine_call *cal
                  output + pixel * p->outputs);
     }
   }
-  pn_narrow(pn_pointer_cast(call->results[0]), arrays[p->unknown], dtype, counts[p->unknown]);
+  pn_narrow((void *)call->results[0], arrays[p->unknown], dtype, counts[p->unknown]);
   pn_free(input);
   return NULL;
 }

@@ -16,9 +16,9 @@ enum { SHORTEST_FOLDED = 1024, LONGEST_UNFOLDED = 1 << 14, FEWEST_ROWS = 8, FEW_
 typedef struct {
   pn_fourier_form form; // Turned if the lines are folded.
   int64_t outer, length, inner;
-  int64_t rows; // Of a folded line; otherwise 1.
-  pn_fourier *fouriers[2];
-  void *roots;
+  int64_t rows;            // Of a folded line; otherwise 1.
+  pn_fourier *fouriers[2]; // The second is for the rows of a folded line.
+  void *roots;             // Those that the form needs.
 } dimension;
 
 typedef struct {
@@ -77,7 +77,9 @@ static pn_status transform_share(void *context, int job) {
 
 static pn_status run_sweep(sweep s, int64_t length) {
   int64_t groups = pn_ceil_div(s.lines * s.parts, pn_fourier_lanes(s.fft->is_double));
-  s.jobs = pn_host_job_count((double)(groups * length * (8 + pn_ceil_log2(length))), groups);
+  const int cycles_to_move = 8; // For each vector, which also takes one in each halving.
+  int64_t cycles = groups * length * (cycles_to_move + pn_ceil_log2(length));
+  s.jobs = pn_host_job_count((double)cycles, groups);
   return pn_team_run(s.jobs, transform_share, &s);
 }
 
@@ -137,8 +139,8 @@ static pn_status transform_along(const prepared_fft *fft, int64_t number, void *
 
 static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   const prepared_fft *fft = (prepared_fft *)prepared;
-  void *x = pn_pointer_cast(call->operands[0]);
-  void *y = pn_pointer_cast(call->results[call->result_count - 1]);
+  void *x = (void *)call->operands[0];
+  void *y = (void *)call->results[call->result_count - 1];
   int64_t last = fft->problem.rank - 1;
   if (fft->problem.real && fft->problem.inverse) {
     for (int64_t d = 0; d <= last; d++) PN_TRY(transform_along(fft, d, x, d == last ? y : x));

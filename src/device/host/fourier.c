@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/host/libraries.h"
+#include "device/host/shuffle.h"
 
 enum { LARGEST_RADIX = 31 };
 
@@ -101,6 +101,7 @@ void pn_fourier_destroy(pn_fourier *fourier) { pn_free(fourier); }
 
 int pn_fourier_lanes(bool is_double) { return PN_VARIANT(transformer, is_double)->lanes; }
 
+// Two lines of vectors, each with one more for a spectrum from pairs, and room to align them.
 int64_t pn_fourier_room_bytes(const pn_fourier *fourier) {
   return (2 * (fourier->size + 1) + 1) * PN_FOURIER_ALIGNMENT;
 }

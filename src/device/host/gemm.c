@@ -1,13 +1,16 @@
 // Matrix products. Threads take blocks of the result. For a block and a stretch of the depth, b is
 // packed into panels that stay in the second-level cache, and a few rows of a meet each in turn.
-// Packing also widens 16-bit floats. Complex blocks go to OpenBLAS.
+// Packing also widens 16-bit floats. Complex blocks go to OpenBLAS. Real ones do not, so that they
+// need no library: docs/host.md compares the two.
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/host/halves.h"
 #include "device/host/libraries.h"
 #include "device/host/openblas.h"
+#include "device/host/shuffle.h"
 #include "device/host/tiles.h"
 #include "device/team.h"
 
@@ -16,8 +19,10 @@ enum {
   PACKED_BYTES = 256 << 10,      // Of b.
   MOST_ROWS = 96 * PN_TILE_ROWS, // Of a block.
   BAND_ROWS = 8 * PN_TILE_ROWS,  // Of a, packed at once.
-  LINES_AT_ONCE = 4,
-  LINE_BYTES = 64,
+  LINES_AT_ONCE = 4,             // Of b, widened or transposed together.
+  COPIED_BYTES = 32,             // Divides a row of any panel.
+  CACHE_LINE_BYTES = 64,
+  COMPLEX_COLUMNS = 16, // A complex block has a multiple of so many.
 };
 
 typedef struct {
@@ -44,7 +49,10 @@ typedef struct {
 
 // A thread's own memory.
 typedef struct {
-  char *panels, *band, *lines, *sums;
+  char *panels; // Of b, for one stretch.
+  char *band;   // Of a, unless it is read in place.
+  char *lines;  // Of b, widened on their way to the panels.
+  char *sums;   // Of a block whose result is narrower than they are.
 } room;
 
 static matrix moved(matrix x, int64_t row, int64_t column) {
@@ -57,7 +65,7 @@ static matrix transposed(matrix x) {
 }
 
 static matrix matrix_of(pn_pointer data, int64_t dtype, pn_matrix_strides strides, int64_t batch) {
-  return (matrix){pn_pointer_cast(data + batch * strides.batch * pn_dtype_bytes((pn_dtype)dtype)),
+  return (matrix){(void *)(data + batch * strides.batch * pn_dtype_bytes((pn_dtype)dtype)),
                   (pn_dtype)dtype, strides.row, strides.column};
 }
 
@@ -148,15 +156,16 @@ static void deal_rows(const product *p, char *panels, matrix rows, int64_t count
     char *to = panels + k * row_bytes;
     int64_t left = columns * p->bytes;
     for (; left >= row_bytes; left -= row_bytes, from += row_bytes, to += apart) {
-      for (int64_t at = 0; at < row_bytes; at += 32) memcpy(to + at, from + at, 32);
+      for (int64_t at = 0; at < row_bytes; at += COPIED_BYTES)
+        memcpy(to + at, from + at, COPIED_BYTES);
     }
     if (left) memcpy(to, from, (size_t)left);
   }
 }
 
 static void pack_panels(const product *p, const room *r, matrix b, int64_t depth, int64_t columns) {
-  int64_t width = p->multiplier->panel_columns, row_bytes = width * p->bytes,
-          apart = panel_bytes(p);
+  int64_t width = p->multiplier->panel_columns, row_bytes = width * p->bytes;
+  int64_t apart = panel_bytes(p);
   if (columns % width) memset(r->panels + columns / width * apart, 0, (size_t)(depth * row_bytes));
   for (int64_t j = 0; b.column_stride != 1 && j < columns; j += LINES_AT_ONCE) {
     int64_t count = pn_min(LINES_AT_ONCE, columns - j);
@@ -243,10 +252,10 @@ static void *make_room(const product *p, room *r) {
   int64_t panels = pn_ceil_div(p->columns, p->multiplier->panel_columns) * panel_bytes(p);
   int64_t band = BAND_ROWS * p->depth * p->bytes,
           lines = (LINES_AT_ONCE * p->depth + p->columns) * p->bytes;
-  char *memory = pn_malloc((size_t)(LINE_BYTES + panels + band + lines +
+  char *memory = pn_malloc((size_t)(CACHE_LINE_BYTES + panels + band + lines +
                                     (narrows ? p->rows * p->columns * p->bytes : 0)));
   if (!memory) return NULL;
-  char *start = memory + -(uintptr_t)memory % LINE_BYTES;
+  char *start = memory + -(uintptr_t)memory % CACHE_LINE_BYTES;
   *r = (room){start, start + panels, start + panels + band, start + panels + band + lines};
   return memory;
 }
@@ -275,14 +284,14 @@ static int64_t even_share(int64_t extent, int64_t parts, int64_t unit) {
   return pn_min(extent, pn_round_up(pn_ceil_div(extent, parts), unit));
 }
 
-// Cuts the longer side of the blocks until the jobs get about equal numbers of them.
+// Cuts the longer side of the blocks until the jobs, taking them in rounds, are 7/8 busy.
 static void choose_blocks(product *p, int jobs) {
   const pn_gemm *gemm = &p->routine->gemm;
-  int64_t width = p->multiplier ? p->multiplier->panel_columns : 16;
+  int64_t width = p->multiplier ? p->multiplier->panel_columns : COMPLEX_COLUMNS;
   p->depth = even_share(gemm->k, pn_ceil_div(gemm->k, MOST_DEPTH), LINES_AT_ONCE);
   int64_t down = pn_ceil_div(gemm->m, MOST_ROWS);
   int64_t across = pn_ceil_div(gemm->n, PACKED_BYTES / p->bytes / pn_max(p->depth, MOST_DEPTH / 2));
-  for (;; 2 * p->columns > p->rows && p->columns > width ? across++ : down++) {
+  for (;;) {
     p->rows = even_share(gemm->m, down, PN_TILE_ROWS);
     p->columns = even_share(gemm->n, across, width);
     p->row_blocks = pn_ceil_div(gemm->m, p->rows);
@@ -290,6 +299,11 @@ static void choose_blocks(product *p, int jobs) {
     int64_t blocks = gemm->batch * p->row_blocks * p->column_blocks;
     bool least = p->rows <= PN_TILE_ROWS && p->columns <= width;
     if (least || 8 * blocks >= 7 * pn_round_up(blocks, jobs)) return;
+    if (2 * p->columns > p->rows && p->columns > width) {
+      across++;
+    } else {
+      down++;
+    }
   }
 }
 

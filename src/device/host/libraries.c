@@ -1,8 +1,7 @@
-// Prepares the host's routines, and converts the 16-bit floats that its libraries lack.
+// Prepares the host's routines.
 #include "device/host/libraries.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -47,66 +46,4 @@ int pn_host_job_count(double cycles, int64_t count) {
   const int most_jobs = 32; // OpenBLAS has buffers for only so many callers at once.
   int64_t worthwhile = (int64_t)fmin(cycles / least_job_cycles, most_jobs);
   return worthwhile < 2 ? 1 : (int)pn_clamp(worthwhile, 1, pn_min(count, pn_team_size()));
-}
-
-// These have no branches, so that loops over them are vectorised.
-
-static uint32_t bits_of(float x) {
-  return (union {
-           float real;
-           uint32_t bits;
-         }){.real = x}
-      .bits;
-}
-static float real_of(uint32_t x) {
-  return (union {
-           float real;
-           uint32_t bits;
-         }){.bits = x}
-      .real;
-}
-
-static float from_f16(uint32_t half) {
-  uint32_t size = (half & 0x7fff) << 13, special = size >= 0x7c00 << 13 ? 0x7f800000 : 0;
-  return real_of(bits_of(real_of(size) * 0x1p112f) | special | (half & 0x8000) << 16);
-}
-
-// bits >> count, to nearest, ties to even.
-static uint32_t shift_rounding(uint32_t bits, int count) {
-  return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
-}
-
-// The last place of one half is the smallest subnormal, so for those a sum does the rounding.
-static uint32_t to_f16(float x) {
-  uint32_t normal = shift_rounding(bits_of(fabsf(x)) - ((127 - 15) << 23), 13);
-  uint32_t subnormal = bits_of(fabsf(x) + 0.5f) - bits_of(0.5f);
-  return (fabsf(x) < 0x1p-14f ? subnormal
-          : normal < 0x7c00   ? normal
-                              : 0x7c00) |
-         (bits_of(x) >> 16 & 0x8000);
-}
-
-void pn_widen(float *restrict to, const void *from, pn_dtype dtype, int64_t count) {
-  const uint16_t *halves = from;
-  if (dtype == PN_F32) {
-    memcpy(to, from, (size_t)count * sizeof *to);
-  } else if (dtype == PN_BF16) {
-    for (int64_t i = 0; i < count; i++) to[i] = real_of((uint32_t)halves[i] << 16);
-  } else {
-    for (int64_t i = 0; i < count; i++) to[i] = from_f16(halves[i]);
-  }
-}
-
-void pn_narrow(void *to, const float *restrict from, pn_dtype dtype, int64_t count) {
-  const uint32_t nan = 0x7fff;
-  int16_t *halves = to;
-  if (dtype == PN_F32) {
-    memcpy(to, from, (size_t)count * sizeof *from);
-  } else if (dtype == PN_BF16) {
-    for (int64_t i = 0; i < count; i++)
-      halves[i] = (int16_t)shift_rounding(isnan(from[i]) ? nan << 16 : bits_of(from[i]), 16);
-  } else {
-    for (int64_t i = 0; i < count; i++)
-      halves[i] = (int16_t)(to_f16(from[i]) | (isnan(from[i]) ? nan : 0));
-  }
 }

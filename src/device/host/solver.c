@@ -40,7 +40,7 @@ static void cholesky(const lapack_call *c) {
 }
 
 static void triangular_solve(const lapack_call *c) {
-  const void *one = pn_blas_scalar(c->precision ? PN_F64 : PN_F32, true);
+  const void *one = pn_blas_scalar(c->precision ? PN_F64 : PN_F32, 1);
   pn_lapack.trsm[c->type](side(c), triangle(c), c->problem->transpose ? "T" : "N",
                           c->problem->unit_diagonal ? "U" : "N", &c->m, &c->n, one, c->arrays[1],
                           side_size(c), c->arrays[0], &c->m, 1, 1, 1, 1);

@@ -36,7 +36,7 @@ typedef struct {
   bool is_array;
   pn_dtype dtype;
   int rank;
-  int64_t dims[6]; // The first of them.
+  int64_t dims[6]; // As many as fit.
 } pn_purpose;
 
 typedef struct pn_pool_block {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/numbers.h"
-#include "device/gpu/gpu.h"
 #include "device/opencl/opencl.h"
+#include "device/rates.h"
 
 enum {
   LEAST_BLOCK_THREADS = 256,

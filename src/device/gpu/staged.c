@@ -1,6 +1,6 @@
 // The solvers that a GPU's libraries lack. Their arrays visit the host, where LAPACK runs.
 #include "base/memory.h"
-#include "device/bindings.h"
+#include "device/gpu/libraries.h"
 
 typedef struct {
   pn_prepared base;
@@ -36,8 +36,8 @@ static pn_status run(pn_prepared *prepared, const pn_routine_call *call) {
   pn_routine_call on_host = {NULL, operands, results, signature.operand_count, result_count, 0};
   if (!status) status = p->on_host->run(p->on_host, &on_host);
   for (int i = 0; !status && i < result_count; i++) {
-    status = device->backend->upload(device, device->stream, call->results[i],
-                                     pn_pointer_cast(results[i]), result_bytes[i]);
+    status = device->backend->upload(device, device->stream, call->results[i], (void *)results[i],
+                                     result_bytes[i]);
   }
   for (int i = 0; i < signature.count; i++) pn_free(copies[i]);
   return status;
@@ -49,10 +49,11 @@ static void destroy(pn_prepared *prepared) {
   pn_free(p);
 }
 
-pn_status pn_prepare_on_host(pn_device *device, const pn_routine *routine, pn_prepared **out) {
+pn_status pn_prepare_staged_solver(pn_library_handles *handles, const pn_routine *routine,
+                                   pn_prepared **out) {
   prepared_staged *p = pn_malloc(sizeof *p);
   if (!p) return pn_out_of_memory();
-  *p = (prepared_staged){{run, destroy, false}, device, *routine, NULL};
+  *p = (prepared_staged){{run, destroy, false}, handles->device, *routine, NULL};
   *out = &p->base;
   return pn_host_libraries.prepare(NULL, routine, &p->on_host);
 }

@@ -1,14 +1,17 @@
-// The rates of a GPU: from a measured profile, or else scaled from those of a similar chip.
+#include "device/rates.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/gpu/gpu.h"
 #include "target/profile.h"
+
+static const double LEAST_CACHE_SPEEDUP = 1.3; // Over the memory's bandwidth.
 
 void pn_gpu_scale_rates(const pn_target *model, pn_target *target) {
   double scale = target->processors * target->clock_hz / (model->processors * model->clock_hz);
-  target->cache_bandwidth = fmax(scale * target->cache_bandwidth, 1.3 * target->memory_bandwidth);
+  target->cache_bandwidth =
+      fmax(scale * target->cache_bandwidth, LEAST_CACHE_SPEEDUP * target->memory_bandwidth);
   target->matrix_flops *= scale;
   target->measured = false;
 }
