@@ -1,6 +1,7 @@
 // What the public device layer cannot show of itself: that the suite's kernels compile for GPUs
-// that are absent, and that any heap allocation may fail.
+// that are absent, and that any heap allocation, or a library's start, may fail.
 #include "base/memory.h"
+#include "device/gpu/libraries.h"
 #include "device_fixture.h"
 #include "toolchain/source.h"
 
@@ -77,9 +78,40 @@ static void test_each_heap_allocation_may_fail(void) {
   }
 }
 
+static int live_handles, refusals;
+
+static int create_handle(void **out) {
+  live_handles++;
+  *out = &live_handles;
+  return 0;
+}
+
+static int destroy_handle(void *handle) {
+  --*(int *)handle;
+  return 0;
+}
+
+static int set_stream(void *handle, void *wanted) {
+  (void)handle, (void)wanted;
+  return refusals-- > 0;
+}
+
+static void test_a_handle_that_refuses_its_stream_is_not_kept(void) {
+  pn_blas_table table = {
+      .create = create_handle, .destroy = destroy_handle, .set_stream = set_stream};
+  pn_gpu_library blas = {{.title = "BLAS", .handle = &table}, PN_HANDLE_CALLS(table)};
+  pn_library_handles handles = {&(pn_device){0}, .suite = &(pn_library_suite){.libraries = &blas}};
+  refusals = 1;
+  CHECK_FAILS(pn_open_library(&handles, 0), "BLAS failed while starting");
+  CHECK(!live_handles && !handles.handles[0]);
+  CHECK_OK(pn_open_library(&handles, 0));
+  CHECK(live_handles == 1 && handles.handles[0]);
+}
+
 int main(void) {
   test_kernels_compile_for("h100");
   test_kernels_compile_for("mi300x");
   test_each_heap_allocation_may_fail();
+  test_a_handle_that_refuses_its_stream_is_not_kept();
   return 0;
 }
