@@ -122,7 +122,7 @@ static inline size_t pn_kernel_size(const pn_kernel *kernel) {
          (size_t)kernel->table_bytes;
 }
 
-static inline bool pn_is_control(const pn_instruction *instruction) {
+static inline bool pn_alters_flow(const pn_instruction *instruction) {
   return pn_instruction_has(instruction, PN_I_OPENS) || instruction->op == PN_I_BREAK_IF ||
          instruction->op == PN_I_END;
 }

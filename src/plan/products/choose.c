@@ -76,9 +76,9 @@ static pn_value *as_matrices(pn_builder *builder, const pn_factor *f, pn_dtype d
 }
 
 static pn_value *pad_matrices(pn_builder *builder, pn_value *x, int64_t rows, int64_t columns) {
-  if (rows == pn_dim(x, PN_ROW) && columns == pn_dim(x, PN_COLUMN)) return x;
+  if (rows == pn_dim(x, PN_ROW_DIM) && columns == pn_dim(x, PN_COLUMN_DIM)) return x;
   return pn_pad(builder, x, pn_full(builder, (pn_type){x->type.dtype, {0}}, 0), PN_INTS(0, 0, 0),
-                PN_INTS(0, rows - pn_dim(x, PN_ROW), columns - pn_dim(x, PN_COLUMN)),
+                PN_INTS(0, rows - pn_dim(x, PN_ROW_DIM), columns - pn_dim(x, PN_COLUMN_DIM)),
                 PN_INTS(0, 0, 0));
 }
 
@@ -212,7 +212,8 @@ static pn_value *multiply_splits(pn_builder *builder, const product *p, int64_t 
   pn_value *matrices[2];
   for (int side = 0; side < 2; side++) {
     pn_value *x = split_matrices(builder, p, side, splits, depth);
-    pn_ints dims = PN_INTS(splits * p->gemm.batch, pn_dim(x, 1 + PN_ROW), pn_dim(x, 1 + PN_COLUMN));
+    pn_ints dims =
+        PN_INTS(splits * p->gemm.batch, pn_dim(x, 1 + PN_ROW_DIM), pn_dim(x, 1 + PN_COLUMN_DIM));
     matrices[side] = pn_reshape(builder, x, dims);
   }
   return multiply(builder, p, matrices, accumulator_type(p->dtype, p->dtype));

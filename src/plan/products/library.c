@@ -22,8 +22,8 @@ static bool find_strides(const pn_index *flat, pn_ints dims, int element_bytes, 
     view->strides[term->atom->constant] = term->scale;
   }
   if (view->offset * element_bytes % PN_GEMM_ALIGNMENT) return false;
-  for (int minor = PN_COLUMN; minor >= PN_ROW; minor--) {
-    int major = PN_ROW + PN_COLUMN - minor;
+  for (int minor = PN_COLUMN_DIM; minor >= PN_ROW_DIM; minor--) {
+    int major = PN_ROW_DIM + PN_COLUMN_DIM - minor;
     if (dims.at[minor] > 1 && view->strides[minor] != 1) continue;
     if (dims.at[major] > 1 && view->strides[major] < dims.at[minor]) continue;
     view->strides[minor] = 1;
@@ -82,17 +82,17 @@ void pn_describe_library_product(pn_lowering *lowering, pn_task *task) {
   pn_routine *routine = PN_NEW(planner->arena, pn_routine);
   pn_gemm *gemm = &routine->gemm;
   int64_t depths[] = {pn_depth_dimension(dot, 0), pn_depth_dimension(dot, 1)};
-  *gemm = (pn_gemm){pn_dim(result, PN_BATCH),           pn_dim(result, PN_ROW),
-                    pn_dim(result, PN_COLUMN),          pn_dim(dot->operands.at[0], depths[0]),
+  *gemm = (pn_gemm){pn_dim(result, PN_BATCH_DIM),       pn_dim(result, PN_ROW_DIM),
+                    pn_dim(result, PN_COLUMN_DIM),      pn_dim(dot->operands.at[0], depths[0]),
                     .result_dtype = result->type.dtype, .precision = dot->attributes.dot.precision,
                     .alignment = PN_GEMM_ALIGNMENT};
   gemm->c = (pn_matrix_strides){gemm->m * gemm->n, gemm->n, 1};
   for (int side = 0; side < 2; side++) {
     matrix_view view = view_of(&planner->space, dot->operands.at[side]);
     int64_t depth = view.strides[depths[side]],
-            free = view.strides[PN_ROW + PN_COLUMN - depths[side]];
+            free = view.strides[PN_ROW_DIM + PN_COLUMN_DIM - depths[side]];
     *(side ? &gemm->b : &gemm->a) =
-        (pn_matrix_strides){view.strides[PN_BATCH], side ? depth : free, side ? free : depth};
+        (pn_matrix_strides){view.strides[PN_BATCH_DIM], side ? depth : free, side ? free : depth};
     PN_PUSH(planner->arena, &task->operands,
             (pn_view){lowering->scope->tensors[view.source->id], view.offset});
   }

@@ -6,7 +6,7 @@
 #include "plan/matmul.h"
 #include "plan/planner.h"
 
-enum { PN_BATCH, PN_ROW, PN_COLUMN }; // The dimensions of a batch of matrices.
+enum { PN_BATCH_DIM, PN_ROW_DIM, PN_COLUMN_DIM }; // The dimensions of a batch of matrices.
 
 // choose.c
 

@@ -38,7 +38,8 @@ typedef struct {
 
 static stretch survey(sorter *s, pn_reg start) {
   stretch found = {start, start, 0, false};
-  for (; found.end < (pn_reg)s->kernel->count && !pn_is_control(&s->code[found.end]); found.end++) {
+  for (; found.end < (pn_reg)s->kernel->count && !pn_alters_flow(&s->code[found.end]);
+       found.end++) {
     pn_reg x = found.end;
     const pn_instruction *instruction = &s->code[x];
     bool movable = instruction->op == PN_I_LOAD ? buffer_of(s, x) && !must_wait(s, x)

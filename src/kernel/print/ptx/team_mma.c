@@ -3,7 +3,7 @@
 enum { DEPTH_BYTES = 32, ADDRESS_UNIT = 16 }; // Of one instruction, and of a descriptor's fields.
 
 static bool ends_stretch(const pn_instruction *instruction) {
-  return pn_instruction_has(instruction, PN_I_EFFECT) || pn_is_control(instruction);
+  return pn_instruction_has(instruction, PN_I_EFFECT) || pn_alters_flow(instruction);
 }
 
 static bool is_result(const pn_instruction *code, pn_reg product, pn_reg x) {
