@@ -11,6 +11,7 @@
 // A loop's body goes through all but the last of them for each way in which the loop is tried.
 #pragma once
 
+#include "ir/lists.h"
 #include "ir/shapes.h"
 #include "plan/plan.h"
 
@@ -72,4 +73,5 @@ pn_block *pn_plan_block(pn_planner *planner, pn_tasks tasks, int count, pn_tenso
 void pn_mark_cold_inputs(pn_planner *planner, pn_tasks tasks);
 void pn_plan_caching(pn_planner *planner, pn_block *block);
 
+// Places every tensor of the finished plan.
 void pn_assign_buffers(pn_planner *planner);

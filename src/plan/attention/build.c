@@ -10,17 +10,10 @@ typedef struct {
   pn_ints axes; // Of the node's domain.
 } building;
 
-typedef PN_LIST(pn_value *) value_list;
-typedef PN_LIST(int64_t) int_list;
-
 static pn_ints batch_axes_then(const building *b, int first, int second) {
   pn_arena *arena = b->builder->arena;
   return pn_ints_joined(arena, pn_ints_range(arena, PN_FIRST_BATCH_AXIS, b->group->axis_count),
                         PN_INTS(first, second));
-}
-
-static pn_value *scalar(pn_builder *builder, pn_dtype dtype, double value) {
-  return pn_full(builder, (pn_type){.dtype = dtype}, value);
 }
 
 // Operands
@@ -49,7 +42,8 @@ static pn_value *pad_to_units(pn_builder *builder, pn_value *x, pn_ints units) {
   pn_ints padding = {high, units.count};
   for (int d = 0; d < units.count; d++) high[d] = pn_floor_mod(-pn_dim(x, d), units.at[d]);
   if (pn_ints_all(padding, 0)) return x;
-  return pn_pad(builder, x, scalar(builder, x->type.dtype, 0), (pn_ints){0}, padding, (pn_ints){0});
+  pn_value *zero = pn_full(builder, (pn_type){.dtype = x->type.dtype}, 0);
+  return pn_pad(builder, x, zero, (pn_ints){0}, padding, (pn_ints){0});
 }
 
 static pn_value *matrix_operand(const building *b, pn_on_axes matrix, int axis, int64_t width,
@@ -148,7 +142,7 @@ static const pn_graph *build_region(const building *b, const pn_pass *pass, pn_s
 // Passes
 
 // A kernel leaves apart the terms of splits and of further axes, which come first in its result.
-static pn_type describe_result(const building *b, const pn_sink *sink, int_list *strides) {
+static pn_type describe_result(const building *b, const pn_sink *sink, pn_int_list *strides) {
   pn_arena *arena = b->builder->arena;
   pn_type type = sink->result.value->type;
   int64_t count = pn_element_count(type), parts = 1;
@@ -182,7 +176,7 @@ static bool can_build_pass(const building *b, const pn_pass *pass) {
 }
 
 static void add_factors(const building *b, const pn_pass *pass, pn_attention *how,
-                        value_list *operands) {
+                        pn_value_list *operands) {
   for (int i = 0; i < b->group->input_count; i++) {
     const pn_input *input = &b->group->inputs[i];
     if (!input->width || !pn_has_bit(pass->inputs, i)) continue;
@@ -195,7 +189,7 @@ static void add_factors(const building *b, const pn_pass *pass, pn_attention *ho
 }
 
 static void add_sides(const building *b, const pn_pass *pass, pn_attention *how,
-                      value_list *operands) {
+                      pn_value_list *operands) {
   for (int i = 0, side = 0; i < b->group->input_count; i++) {
     const pn_input *input = &b->group->inputs[i];
     if (!input->side.value || !pn_has_bit(pass->inputs, i)) continue;
@@ -218,8 +212,8 @@ static void build_pass(const building *b, const pn_pass *pass) {
                       .rows_are_keys = b->along != group->keys,
                       .exponent_scale = (int64_t)pn_encode_float(PN_F32, group->scale),
                       .tiling = pass->tiling};
-  value_list operands = {0};
-  int_list strides = {0}, scalings = {0};
+  pn_value_list operands = {0};
+  pn_int_list strides = {0}, scalings = {0};
   pn_sink *sinks[PN_MOST_SINKS] = {0};
   pn_type types[PN_MOST_SINKS];
   add_factors(b, pass, &how, &operands);
@@ -242,11 +236,11 @@ static void build_pass(const building *b, const pn_pass *pass) {
     }
   }
   add_sides(b, pass, &how, &operands);
-  how.strides = (pn_ints){strides.at, strides.count};
-  how.scalings = (pn_ints){scalings.at, scalings.count};
+  how.strides = PN_AS_INTS(strides);
+  how.scalings = PN_AS_INTS(scalings);
   regions[0] = build_region(b, pass, sinks, count - pass->finds_max);
-  pn_node_spec spec = {PN_OP_ATTENTION, {operands.at, operands.count}, types,
-                       count,           {regions, region_count},       {.attention = &how}};
+  pn_node_spec spec = {PN_OP_ATTENTION, PN_AS_VALUES(operands),  types,
+                       count,           {regions, region_count}, {.attention = &how}};
   pn_bind_results(b->to, group, sinks, pn_build(b->builder, &spec));
 }
 

@@ -132,9 +132,7 @@ void pn_build_shortcut(const pn_rebuilding *to, const pn_attention_group *group,
   int width = pn_ints_find(axes, PN_WIDTH_AXIS);
   x = pn_reduce_with(builder, PN_OP_ADD, x, PN_INTS(width));
   axes = pn_ints_without(builder->arena, axes, pn_bit(width));
-  int64_t order[PN_MOST_AXES];
-  for (int i = 0; i < axes.count; i++) order[i] = pn_ints_find(axes, wanted.at[i]);
-  x = pn_transpose(builder, x, (pn_ints){order, axes.count});
+  x = pn_transpose(builder, x, pn_ints_found(builder->arena, axes, wanted));
   x = pn_with_number(builder, PN_OP_MULTIPLY, x, shortcut->coefficient);
   if (shortcut->undoes_scaling) {
     x = times(builder, x, rows, group->denominator->unrounded, group->denominator->result.flat);

@@ -37,7 +37,6 @@ void pn_describe_attention(pn_lowering *lowering, pn_task *task) {
     const pn_value *source = pn_find_chunk_source(&planner->space, node->operands.at[i]).value;
     pn_add_access(planner, task, lowering->scope->tensors[source->id], NULL, false);
   }
-  pn_describe_reads(lowering, task,
-                    (pn_values){node->operands.at + matrices, node->operands.count - matrices});
+  pn_describe_reads(lowering, task, pn_values_after(node->operands, matrices));
   task->seconds = 1e-9 * (double)node->attributes.attention->tiling.nanoseconds;
 }

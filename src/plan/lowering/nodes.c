@@ -181,7 +181,7 @@ static void view_operands(pn_lowering *lowering, pn_task *task) {
   const pn_node *node = task->node;
   for (int i = 0; i < node->operands.count; i++) {
     pn_tensor *tensor = i < pn_taken_operands(node)
-                            ? pn_task_output(task, i)
+                            ? pn_stored_tensor(lowering, node->results.at[i])
                             : pn_tensor_in_memory(lowering, node->operands.at[i]);
     PN_PUSH(lowering->planner->arena, &task->operands, (pn_view){tensor, 0});
   }
@@ -235,10 +235,11 @@ static void lower_collective(pn_lowering *lowering, const pn_node *node) {
 
 static void lower_transfer(pn_lowering *lowering, const pn_node *node) {
   pn_task *task = begin_step(lowering, PN_TASK_TRANSFER, node);
-  task->selector = pn_task_output(task, 0);
   if (node->op == PN_OP_SEND) {
     task->selector = pn_tensor_in_memory(lowering, node->operands.at[0]);
     pn_add_access(lowering->planner, task, task->selector, NULL, false);
+  } else {
+    task->selector = pn_stored_tensor(lowering, node->results.at[0]);
   }
   add(lowering, task);
 }

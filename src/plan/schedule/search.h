@@ -44,7 +44,7 @@ pn_anchor pn_natural_anchor(pn_planner *planner, pn_task *task); // A slice for 
 void pn_try_task(pn_planner *planner, pn_tasks tasks, pn_task *task, unsigned flags,
                  pn_choice *best);
 
-// Tries only the one that keeps the task's last dimension within a slice.
+// Tries only those that keep the task's last dimension, or one batch of a scatter, within a slice.
 void pn_try_rows(pn_planner *planner, pn_tasks tasks, pn_task *task, unsigned flags,
                  pn_choice *best);
 
