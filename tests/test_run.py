@@ -16,6 +16,7 @@ from numpy.lib import format as npy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import child
+from backend import ON_GPU
 
 # JAX stored this through release 0.1, with a header of its own before Pinion's file and the
 # device's id after it.
@@ -78,6 +79,19 @@ def test_a_program_for_another_chip_is_compiled_again(command):
     done = command("run scale.pnx x.npy")
     assert done.stdout == PRINTED
     assert "compiled again" in done.stderr
+
+
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+def test_a_program_is_refused_if_a_library_that_it_needs_is_too_old(command, tmp_path):
+    images, kernel = np.ones((8, 64, 28, 28), np.float32), np.ones((64, 64, 3, 3), np.float32)
+    convolve = jax.jit(lambda x, w: jax.lax.conv(x, w, (1, 1), "SAME"))
+    Path("convolve.mlir").write_text(convolve.lower(images, kernel).as_text())
+    np.save("images.npy", images)
+    np.save("kernel.npy", kernel)
+    command("compile convolve.mlir -o convolve.pnx")
+    child.run("cc", "-shared", "-xc", "-", "-o", "libcudnn.so.9", stdin="int old;")
+    failure = command("run convolve.pnx images.npy kernel.npy", 1, tmp_path).stderr
+    assert re.search(r"cuDNN is too old: it lacks \w+; install version 9 or later", failure)
 
 
 def test_an_executable_from_release_0_1_runs(command):

@@ -298,6 +298,14 @@ static void test_source_text(void) {
   CHECK_FAILS(pn_kernel_library_load(device, "no code", 7, &other), "");
 }
 
+// The driver refuses this, as it would real code that bears such a note from the assembler.
+static void test_code_from_a_later_cuda_names_the_release(void) {
+  static const char later[] = "Cuda compilation tools, release 99.1";
+  pn_kernel_library *other = NULL;
+  if (platform != PN_PLATFORM_CUDA) return;
+  CHECK_FAILS(pn_kernel_library_load(device, later, strlen(later), &other), "need CUDA 99.0");
+}
+
 static void test_occupancy(void) {
   int few = 0, many = 0;
   pn_function_description facts;
@@ -403,6 +411,7 @@ int main(int argc, char **argv) {
                                       TEST(test_arguments_and_grids),
                                       TEST(test_bad_launches),
                                       TEST(test_source_text),
+                                      TEST(test_code_from_a_later_cuda_names_the_release),
                                       TEST(test_occupancy),
                                       TEST(test_all_shared_memory),
                                       TEST(test_ptx_in_clusters),

@@ -50,8 +50,7 @@ struct pn_fence {
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pn_backend queued_backend;
 static struct {
-  _Atomic int graphs, largest_graph, conditionals, forks, chained, launches, uploads, modules,
-      allocations;
+  _Atomic int graphs, largest_graph, conditionals, forks, chained, launches, modules, allocations;
 } counted;
 static pn_status queued_fault;
 
@@ -186,7 +185,6 @@ static inline pn_status queued_upload(pn_device *device, pn_native_stream *strea
                                       const void *from, int64_t size) {
   (void)device;
   void *copy = memcpy(malloc((size_t)size), from, (size_t)size);
-  counted.uploads++;
   return enqueue(stream, (node){NODE_COPY, .words = {to, (pn_pointer)copy}, .size = size,
                                 .owned_source = copy});
 }
