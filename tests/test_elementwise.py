@@ -336,3 +336,45 @@ def test_division_by_constants_is_correctly_rounded():
             expected = x / divisor
         np.testing.assert_array_equal(actual, expected)
         np.testing.assert_array_equal(np.signbit(actual)[x == 0], np.signbit(expected)[x == 0])
+
+
+def moves(x, order):
+    """Ops that compute nothing, on a float array or on its bits."""
+    odd = order % 2 == 1
+    rows, blank = x.reshape(8, -1), np.array(-3).astype(f"u{x.dtype.itemsize}").view(x.dtype)
+
+    def rotate(_, state):
+        a, b, c = state
+        return b, jnp.where(odd, c, a), a
+
+    return (
+        jnp.where(odd, x, x[::-1]),
+        jnp.where(odd, x, blank),
+        jnp.concatenate([x[3:], x[:5]]),
+        lax.pad(rows, blank, [(1, 0, 0), (2, 1, 1)]),
+        rows.T,
+        x[order],
+        x.at[order[:9]].set(x[-9:]),
+        lax.dynamic_update_slice(x, x[:7], order[:1]),
+        lax.sort_key_val(order, x)[1],
+        *lax.fori_loop(0, 7, rotate, (x, x[::-1], jnp.full_like(x, blank))),
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float8_e5m2", "float16", "bfloat16"])
+def test_moves_keep_the_bits_of_a_nan(dtype):
+    random = np.random.default_rng(0)
+    unsigned = f"u{np.dtype(dtype).itemsize}"
+    order = random.permutation(128).astype(np.int32)
+    exponent = np.array(np.inf, dtype).view(unsigned)
+    bits = random.integers(0, 1 << 16, 128).astype(unsigned) | exponent
+    results = jax.jit(moves)(bits.view(dtype), order)
+    with jax.default_device(jax.devices("cpu")[0]):
+        wanted = jax.jit(moves)(bits, order)
+    for actual, expected in zip(results, wanted, strict=True):
+        assert_array_equal(np.asarray(actual).view(unsigned), expected)
+
+    signed = bits.view(f"i{bits.itemsize}")
+    ranks = np.where(signed < 0, ~signed ^ np.iinfo(signed.dtype).min, signed)
+    descending = np.asarray(lax.top_k(bits.view(dtype), 128)[0])
+    assert_array_equal(descending.view(unsigned), bits[np.argsort(ranks)[::-1]])

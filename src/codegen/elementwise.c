@@ -158,17 +158,13 @@ static pn_reg emit_fma(pn_kernel_builder *k, pn_dtype dtype, pn_reg a, pn_reg b,
 
 // Comparisons
 
+// Sign and magnitude become one rising number: negative values are inverted, others gain the sign.
+// A narrow float's register is in the same order as it, unless unpacking has reset a NaN.
 pn_reg pn_emit_order_key(pn_kernel_builder *k, pn_element x) {
-  const pn_dtype_info *format = &pn_dtypes[x.dtype];
-  uint64_t sign = pn_bit(format->bits - 1);
-  pn_reg bits = pn_element_to_bits(k, x);
-  if (pn_is_signed(x.dtype)) return XOR(bits, sign);
-  if (!pn_is_float(x.dtype) || x.dtype == PN_F8E8M0FNU) return bits;
-  pn_reg negative = GE(bits, sign);
-  pn_reg key = XOR(bits, SELECT(negative, sign | (sign - 1), LIKE(bits, sign)));
-  if (format->specials != PN_NAN_FOR_SIGNED_ZERO) return key;
-  // The one NaN comes last, and the positive numbers move down into its place.
-  return SELECT(EQ(bits, sign), sign | (sign - 1), SELECT(negative, key, SUB(key, 1)));
+  pn_reg bits =
+      pn_as_signed(k, pn_is_native_f16(k, x.dtype) ? SHL(pn_f16_word(k, x.re), 16) : x.re);
+  int top = pn_format_of(k, bits)->bits - 1;
+  return pn_as_unsigned(k, XOR(bits, OR(SHR(bits, top), pn_bit(top))));
 }
 
 // Complex numbers compare by their real parts, then by their imaginary parts.
@@ -180,20 +176,12 @@ static pn_reg compare(pn_kernel_builder *k, pn_direction direction, pn_element a
   return SELECT(EQ(a.re, b.re), BINARY(tests[direction], a.im, b.im), by_real_part);
 }
 
-// A GPU resets the bits of an F16 NaN that it widens, but not those of a constant.
-pn_reg pn_emit_ordered_float(pn_kernel_builder *k, pn_element x) {
-  if (x.dtype != PN_F16 || !pn_is_gpu(pn_k_target(k))) return x.re;
-  pn_reg negative = GE(pn_element_to_bits(k, x), 0x8000);
-  return SELECT(pn_is_nan(k, x.re), SELECT(negative, -NAN, LIKE(x.re, NAN)), x.re);
-}
-
 static pn_reg emit_compare(pn_kernel_builder *k, const pn_attributes *attributes, pn_element a,
                            pn_element b) {
-  if (a.dtype == PN_PRED || (attributes->compare.total_order && pn_is_float(a.dtype))) {
-    a.re = pn_emit_ordered_float(k, a);
-    b.re = pn_emit_ordered_float(k, b);
-    // A narrow float's register is in the same order as it, and needs no encoding.
-    a.dtype = b.dtype = pn_register_type(a.dtype);
+  if (a.dtype == PN_PRED) {
+    a.re = pn_element_to_bits(k, a);
+    b.re = pn_element_to_bits(k, b);
+  } else if (attributes->compare.total_order && pn_is_float(a.dtype)) {
     a.re = pn_emit_order_key(k, a);
     b.re = pn_emit_order_key(k, b);
   }

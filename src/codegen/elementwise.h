@@ -12,9 +12,6 @@ pn_element pn_emit_elementwise(pn_kernel_builder *k, pn_op op, const pn_attribut
 void pn_emit_region(pn_kernel_builder *k, const pn_graph *region, const pn_element *arguments,
                     pn_element *results);
 
-// A U32, or a U64 for wider types, whose order is the total order of a real element. It has no more
-// bits than the element's type.
+// A U32, or a U64 for an F64, whose order is the total order of a float. A narrow float's differ in
+// their leading bits: one for the sign, eight for the exponent, and those of its mantissa.
 pn_reg pn_emit_order_key(pn_kernel_builder *k, pn_element x);
-
-// A float's register, made fit for the total order: a NaN is on the side of its sign.
-pn_reg pn_emit_ordered_float(pn_kernel_builder *k, pn_element x);

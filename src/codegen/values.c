@@ -38,8 +38,10 @@ static pn_element emit_elementwise(source s, const pn_node *node, pn_position po
     return emit_multiply_add(s, product, position, operand_at(s, node, !side, position),
                              subtracts && side, subtracts && !side);
   }
-  pn_element operands[3];
+  pn_element operands[3] = {0};
   for (int i = 0; i < node->operands.count; i++) operands[i] = operand_at(s, node, i, position);
+  if (node->op == PN_OP_SELECT)
+    return pn_element_select_exactly(s.emitter->k, operands[0].re, operands[1], operands[2]);
   return pn_emit_elementwise(s.emitter->k, node->op, &node->attributes,
                              node->results.at[0]->type.dtype, operands);
 }
@@ -82,7 +84,7 @@ static pn_element overlay(source s, const pn_node *node, int operand, pn_positio
   pn_reg applies = 0;
   PN_EACH (bound, use.bounds)
     applies = pn_both(s.emitter, applies, pn_emit_bound(s.emitter, *bound));
-  return applies ? pn_element_select(s.emitter->k, applies, x, otherwise) : x;
+  return applies ? pn_element_select_exactly(s.emitter->k, applies, x, otherwise) : x;
 }
 
 static const pn_index *emit_start(source s, const pn_start *start, pn_reg *inside) {

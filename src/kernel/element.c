@@ -81,6 +81,12 @@ pn_element pn_element_select(pn_kernel_builder *k, pn_reg condition, pn_element 
   return yes;
 }
 
+pn_element pn_element_select_exactly(pn_kernel_builder *k, pn_reg condition, pn_element yes,
+                                     pn_element no) {
+  if (!pn_is_native_f16(k, yes.dtype)) return pn_element_select(k, condition, yes, no);
+  return (pn_element){PN_F16, pn_select_f16(k, condition, yes.re, no.re), 0};
+}
+
 pn_element pn_element_shuffle(pn_kernel_builder *k, pn_shuffle_kind kind, pn_element x,
                               pn_reg lane) {
   x.re = pn_k_shuffle(k, kind, x.re, lane);
@@ -187,13 +193,18 @@ pn_element_variable pn_element_declare(pn_kernel_builder *k, pn_dtype dtype) {
   return variable;
 }
 
+pn_element_variable pn_element_declare_exactly(pn_kernel_builder *k, pn_dtype dtype) {
+  if (!pn_is_native_f16(k, dtype)) return pn_element_declare(k, dtype);
+  return (pn_element_variable){dtype, pn_k_variable(k, PN_U32), .holds_bits = true};
+}
+
 pn_element pn_element_get(pn_kernel_builder *k, pn_element_variable variable) {
   pn_element x = {.dtype = variable.dtype, .re = pn_k_get(k, variable.re)};
   if (pn_is_complex(x.dtype)) x.im = pn_k_get(k, variable.im);
-  return x;
+  return variable.holds_bits ? pn_element_from_bits(k, x.dtype, x.re) : x;
 }
 
 void pn_element_set(pn_kernel_builder *k, pn_element_variable variable, pn_element x) {
-  pn_k_set(k, variable.re, x.re);
+  pn_k_set(k, variable.re, variable.holds_bits ? pn_f16_word(k, x.re) : x.re);
   if (x.im) pn_k_set(k, variable.im, x.im);
 }

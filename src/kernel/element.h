@@ -35,8 +35,15 @@ void pn_element_store(pn_kernel_builder *k, pn_address to, int count, const pn_e
 typedef struct {
   pn_dtype dtype;
   pn_variable re, im;
+  bool holds_bits;
 } pn_element_variable;
 
 pn_element_variable pn_element_declare(pn_kernel_builder *k, pn_dtype dtype);
 pn_element pn_element_get(pn_kernel_builder *k, pn_element_variable variable);
 void pn_element_set(pn_kernel_builder *k, pn_element_variable variable, pn_element x);
+
+// For elements that are moved rather than combined. Unlike pn_element_select and
+// pn_element_declare, these keep the sign and payload of an F16 NaN on a GPU.
+pn_element pn_element_select_exactly(pn_kernel_builder *k, pn_reg condition, pn_element yes,
+                                     pn_element no);
+pn_element_variable pn_element_declare_exactly(pn_kernel_builder *k, pn_dtype dtype);

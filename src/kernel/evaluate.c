@@ -124,14 +124,19 @@ CONVERSIONS(u64, WRAPPED)
 CONVERSIONS(f32, SATURATED)
 CONVERSIONS(f64, SATURATED)
 
-enum { HALF_NAN = 0x7fff };
-
 INLINE uint32_t to_bf16(float x) {
   uint32_t bits = AS(u32, f32, x);
-  return x != x ? HALF_NAN : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  return x != x ? PN_HALF_NAN : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-INLINE uint32_t to_f16(float x) { return x != x ? HALF_NAN : (uint32_t)pn_encode_float(PN_F16, x); }
+INLINE uint32_t to_f16(float x) {
+  return x != x ? PN_HALF_NAN : (uint32_t)pn_encode_float(PN_F16, x);
+}
+
+INLINE uint32_t from_f16(uint32_t bits) {
+  float x = (float)pn_decode_float(PN_F16, bits);
+  return x != x ? INT32_MAX : AS(u32, f32, x);
+}
 
 INLINE float flushed(float x) { return fabsf(x) < FLT_MIN ? copysignf(0, x) : x; }
 
@@ -171,7 +176,7 @@ INLINE void evaluate(const pn_instruction *instruction, pn_dtype from, operands 
   case PN_I_PACK_HALVES:
     if (instruction->variant == PN_BF16) LANES(u32, f32, to_bf16(x) | to_bf16(y) << 16);
     LANES(u32, f32, to_f16(x) | to_f16(y) << 16);
-  case PN_I_UNPACK_F16: LANES(f32, u32, pn_decode_float(PN_F16, x));
+  case PN_I_UNPACK_F16: LANES(u32, u32, from_f16(x));
   default: BY_TYPE(from, compute, instruction->op)
   }
 }

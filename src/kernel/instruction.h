@@ -58,6 +58,7 @@ enum {
 };
 
 enum { PN_MOST_OPERANDS = 4 };
+enum { PN_HALF_NAN = 0x7fff }; // What PN_I_PACK_HALVES makes of every NaN.
 
 typedef struct {
   uint8_t op, type, variant, count; // Without a result or stored value, `type` is PRED.

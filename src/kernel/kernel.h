@@ -143,9 +143,11 @@ pn_reg pn_k_divide_index(pn_kernel_builder *k, pn_kernel_op op, pn_reg x, int64_
 pn_reg pn_k_convert(pn_kernel_builder *k, pn_reg x, pn_dtype type);
 pn_reg pn_k_bitcast(pn_kernel_builder *k, pn_reg x, pn_dtype type);
 
-// Two F32s rounded to `half` (F16 or BF16) in one U32, and the F32 value of a U32's low 16 bits.
+// Two F32s rounded to `half` (F16 or BF16) in one U32, and the value of the F16 in a U32's low
+// bits. Only GPUs take F16. A NaN loses its sign and payload both ways, as it does on NVIDIA's
+// chips.
 pn_reg pn_k_pack_halves(pn_kernel_builder *k, pn_dtype half, pn_reg low, pn_reg high);
-pn_reg pn_k_unpack_half(pn_kernel_builder *k, pn_dtype half, pn_reg bits);
+pn_reg pn_k_unpack_f16(pn_kernel_builder *k, pn_reg bits);
 
 // Moves `count` (1, 2 or 4) adjacent items of at most 16 bytes in all, aligned to their total.
 // `type` is a register type other than PRED, or with a count of 1 also S8, U8, S16 or U16, which
@@ -161,9 +163,9 @@ pn_reg pn_k_compare_and_swap(pn_kernel_builder *k, pn_address at, pn_reg expecte
 
 // Like pn_k_store, but adds each item, of 32 or 64 bits, atomically. Where the target allows,
 // `type` may be F16 or BF16, and an item is then a U32 that holds two.
-bool pn_k_accumulates_halves(const pn_kernel_builder *k);
 void pn_k_accumulate(pn_kernel_builder *k, pn_address to, pn_dtype type, int count,
                      const pn_reg *items, pn_reg guard);
+bool pn_k_accumulates_halves(const pn_kernel_builder *k);
 
 // Every thread of the wave, or of the block, must arrive. Barriers order memory among them.
 // Unless the target has waves, every thread of the block must arrive at all four.

@@ -108,26 +108,28 @@ static void test_any_nonzero_byte_is_true(void) {
   }
 }
 
+// In the total order, the codes with the sign bit come first, and backwards.
 static void test_keys_are_in_total_order(pn_dtype dtype) {
   elementwise_run run = on_every_code(PN_OP_COMPARE, dtype, PN_U32);
   run.order_key = true;
   run_elementwise(&run);
-  static int by_key[CODES];
-  memset(by_key, -1, sizeof by_key);
-  for (int code = 0; code < code_count(dtype); code++) {
-    uint64_t key = get_bits(results, PN_U32, code);
-    CHECK(key < (uint64_t)code_count(dtype) && by_key[key] < 0);
-    by_key[key] = code;
+  int count = code_count(dtype), negatives = dtype == PN_F8E8M0FNU ? 0 : count / 2;
+  bool nan_is_last = pn_dtypes[dtype].specials == PN_NAN_FOR_SIGNED_ZERO;
+  int64_t previous = -1;
+  for (int rank = 0; rank < count; rank++) {
+    int code = rank < negatives ? count - 1 - rank : rank - negatives;
+    if (nan_is_last && code == negatives) continue;
+    int64_t key = (int64_t)get_bits(results, PN_U32, code);
+    CHECK(key > previous);
+    previous = key;
   }
-  for (int key = 1; key < code_count(dtype); key++) {
-    if (!pn_is_float(dtype)) {
-      CHECK(pn_decode_integer(dtype, by_key[key - 1]) < pn_decode_integer(dtype, by_key[key]));
-      continue;
-    }
-    double a = pn_decode_float(dtype, by_key[key - 1]), b = pn_decode_float(dtype, by_key[key]);
-    CHECK(a < b || (isnan(a) && signbit(a)) || (isnan(b) && !signbit(b)) ||
-          (a == b && signbit(a) && !signbit(b)));
-  }
+  CHECK(!nan_is_last || (int64_t)get_bits(results, PN_U32, negatives) > previous);
+}
+
+static void test_widening_resets_an_f16_nan(void) {
+  elementwise_run run = on_every_code(PN_OP_CONVERT, PN_F16, PN_F32);
+  run_elementwise(&run);
+  CHECK(get_bits(results, PN_U32, 0xfe01) == INT32_MAX);
 }
 
 static void test_division_by_constants_is_correctly_rounded(pn_dtype dtype) {
@@ -166,8 +168,8 @@ static void test_narrow_type(pn_dtype dtype) {
   for (pn_dtype to = 0; to <= PN_F64; to++) {
     if (pn_is_float(to) || pn_dtypes[to].bits < 64) test_every_code_converts(dtype, to);
   }
-  test_keys_are_in_total_order(dtype);
   if (!pn_is_float(dtype)) return;
+  test_keys_are_in_total_order(dtype);
   test_ties_round_once(PN_F32, dtype);
   test_ties_round_once(PN_F64, dtype);
   test_division_by_constants_is_correctly_rounded(dtype);
@@ -183,6 +185,7 @@ int main(void) {
     }
   }
   test_any_nonzero_byte_is_true();
+  test_widening_resets_an_f16_nan();
   test_bf16_division_is_correctly_rounded();
 
   target = "host"; // It has no instructions for the 16-bit floats.

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "kernel/math/narrow.h"
 #include "kernel_fixture.h"
 
 enum { ITEMS = 128, GPU_THREADS = 64, INPUTS = 8, STEPS = 100, CELL_BYTES = 16, TYPES = 7 };
@@ -121,13 +122,18 @@ static pn_reg random_operation(generator *g) {
   return pn_k_binary(k, op, a, b);
 }
 
+static pn_reg rounded_number(generator *g, pn_dtype half) {
+  pn_reg x = value(g, PN_F32), is_number = pn_k_binary(g->k, PN_K_EQ, x, x);
+  return pn_narrow_round(g->k, pn_k_select(g->k, is_number, x, pn_k_float(g->k, PN_F32, 0)), half);
+}
+
 static pn_reg random_conversion(generator *g) {
   pn_dtype half = draw(g, 2) ? PN_F16 : PN_BF16, from = any_type(g, NUMBERS),
            to = any_type(g, NUMBERS);
-  pn_reg x = value(g, from), low = value(g, PN_F32);
+  pn_reg x = value(g, from), low = rounded_number(g, half);
   switch (draw(g, 6)) {
-  case 0: return pn_k_pack_halves(g->k, half, low, value(g, PN_F32));
-  case 1: return pn_k_unpack_half(g->k, half, value(g, PN_U32));
+  case 0: return pn_narrow_encode_pair(g->k, low, rounded_number(g, half), half);
+  case 1: return pn_narrow_decode(g->k, value(g, PN_U32), half);
   case 2:
     return pn_dtypes[from].bits == pn_dtypes[to].bits ? pn_k_bitcast(g->k, one_nan(g, x), to) : x;
   default: return pn_k_convert(g->k, x, to);

@@ -35,6 +35,7 @@ static void test_folding(pn_arena *arena) {
   pn_reg tie = pn_k_float(k, PN_F32, 0x1.01p0), over = pn_k_float(k, PN_F32, 65520);
   CHECK(bits_of(k, pn_k_pack_halves(k, PN_BF16, tie, over)) == 0x47803f80);
   CHECK(bits_of(k, pn_k_pack_halves(k, PN_F16, tie, over)) == 0x7c003c04);
+  CHECK(bits_of(k, pn_k_pack_halves(k, PN_F16, pn_k_float(k, PN_F32, -NAN), tie)) == 0x3c047fff);
 }
 
 static void test_identities(pn_arena *arena) {

@@ -92,7 +92,7 @@ static held_element *held_at(pn_emitter *emitter, const pn_local *local, int64_t
   if (!*slot) *slot = PN_NEW(emitter->arena, held_element);
   held_element *held = *slot;
   if (local->rewritten && !held->declared) {
-    held->variable = pn_element_declare(emitter->k, local->tensor->dtype);
+    held->variable = pn_element_declare_exactly(emitter->k, local->tensor->dtype);
     held->declared = true;
   }
   return held;
@@ -115,7 +115,8 @@ static pn_element read_held(pn_emitter *emitter, const pn_local *local, const pn
     held_element *held = held_at(emitter, local, p);
     pn_element x = held->declared ? pn_element_get(emitter->k, held->variable) : held->x;
     if (!pn_element_in_scope(emitter, x)) return (pn_element){0};
-    found = found.re ? pn_element_select(emitter->k, is_at(emitter, place, p), x, found) : x;
+    found =
+        found.re ? pn_element_select_exactly(emitter->k, is_at(emitter, place, p), x, found) : x;
   }
   return found;
 }
@@ -130,8 +131,8 @@ static void write_held(pn_emitter *emitter, const pn_local *local, const pn_inde
     held_element *held = held_at(emitter, local, p);
     held->x = x;
     if (!pn_index_is_constant(place)) {
-      held->x = pn_element_select(emitter->k, is_at(emitter, place, p), x,
-                                  pn_element_get(emitter->k, held->variable));
+      held->x = pn_element_select_exactly(emitter->k, is_at(emitter, place, p), x,
+                                          pn_element_get(emitter->k, held->variable));
     }
     if (held->declared) pn_element_set(emitter->k, held->variable, held->x);
   }

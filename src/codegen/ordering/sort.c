@@ -69,28 +69,20 @@ static pn_element evaluate(const pn_sort *sort, pn_value *value, pn_record a, pn
   return result;
 }
 
-// Sign and magnitude become one rising number: negative values are inverted, others gain the sign.
-static pn_reg float_key(pn_kernel_builder *k, pn_reg x, pn_sort_key key) {
-  bool wide = pn_k_type(k, x) == PN_F64;
-  int top = wide ? 63 : 31;
+static pn_reg float_key(pn_kernel_builder *k, pn_element x, pn_sort_key key) {
   if (!key.total_order) {
-    pn_reg zero = pn_k_float(k, pn_k_type(k, x), 0);
-    x = pn_k_select(k, equals(k, x, zero), zero, x);
+    pn_element zero = {x.dtype, pn_k_float(k, pn_k_type(k, x.re), 0), 0};
+    x = pn_element_select_exactly(k, equals(k, x.re, zero.re), zero, x);
   }
-  pn_dtype type = wide ? PN_S64 : PN_S32;
-  pn_reg bits = pn_k_bitcast(k, x, type);
-  pn_reg flips =
-      either(k, pn_k_binary_int(k, PN_K_SHR, bits, top), pn_k_bits(k, type, pn_bit(top)));
-  bits = pn_k_bitcast(k, pn_k_binary(k, PN_K_XOR, bits, flips), wide ? PN_U64 : PN_U32);
-  return pn_k_binary_int(k, PN_K_SHR, bits, top + 1 - key.bits);
+  pn_reg bits = pn_emit_order_key(k, x);
+  return pn_k_binary_int(k, PN_K_SHR, bits, pn_dtypes[pn_k_type(k, bits)].bits - key.bits);
 }
 
 pn_reg pn_record_key(const pn_sort *sort, pn_record record) {
   pn_kernel_builder *k = sort->ordering->k;
   pn_sort_key key = sort->key;
   pn_element x = key.value ? evaluate(sort, key.value, record, record) : record[0];
-  pn_reg bits = pn_is_float(x.dtype) ? float_key(k, pn_emit_ordered_float(k, x), key)
-                                     : pn_element_to_bits(k, x);
+  pn_reg bits = pn_is_float(x.dtype) ? float_key(k, x, key) : pn_element_to_bits(k, x);
   uint64_t flips = key.descending ? UINT64_MAX >> (64 - key.bits) : 0;
   if (pn_is_signed(x.dtype)) flips ^= pn_bit(key.bits - 1);
   return pn_k_binary(k, PN_K_XOR, bits, pn_k_bits(k, pn_k_type(k, bits), flips));

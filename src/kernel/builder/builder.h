@@ -39,10 +39,6 @@ pn_reg pn_k_divide_by_constant(pn_kernel_builder *k, pn_kernel_op op, pn_reg x, 
 
 pn_reg pn_k_group(pn_kernel_builder *k, const pn_reg *items, int count);
 
-static inline bool pn_k_is_amd(const pn_kernel_builder *k) {
-  return k->target->libraries == PN_LIBRARIES_ROCM;
-}
-
 // Compute capability 80 brought asynchronous copies and BF16.
 static inline bool pn_k_has_ampere(const pn_kernel_builder *k) {
   return k->target->compute_capability >= 80;

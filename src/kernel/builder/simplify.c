@@ -14,6 +14,8 @@ static pn_reg fold(pn_kernel_builder *k, const pn_instruction *instruction) {
   for (int i = 0; i < PN_COUNT_OF(in) && instruction->in[i]; i++) {
     if (!pn_k_is_constant(k, instruction->in[i], &in[i])) return 0;
   }
+  // An F16 NaN keeps its bits only as the operand, where moves look for them (math/narrow.h).
+  if (instruction->op == PN_I_UNPACK_F16 && isnan(pn_decode_float(PN_F16, in[0]))) return 0;
   pn_evaluate(instruction, pn_k_type(k, instruction->in[0]), 1, &result, &in[0], &in[1], &in[2]);
   return pn_k_bits(k, instruction->type, result);
 }

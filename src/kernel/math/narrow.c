@@ -6,11 +6,6 @@
 
 enum { MANTISSA_BITS = 23, BIAS = 127, EXPONENT_MASK = 0x7f800000 }; // Of F32.
 
-// Without conversion instructions, F16 is one more small format.
-static bool is_native_f16(const pn_kernel_builder *k, pn_dtype dtype) {
-  return dtype == PN_F16 && pn_is_gpu(pn_k_target(k));
-}
-
 static uint64_t sign_bit(const pn_dtype_info *format) { return pn_bit(format->bits - 1); }
 
 static uint64_t largest_code(const pn_dtype_info *format) {
@@ -91,8 +86,8 @@ pn_reg pn_narrow_round(pn_kernel_builder *k, pn_reg x, pn_dtype dtype) {
   x = rounds_twice ? round_to_odd(k, x) : pn_k_convert(k, x, PN_F32);
   if (dtype == PN_BF16 && !pn_is_gpu(pn_k_target(k))) return round_to_bf16_on_cpu(k, x);
   if (dtype == PN_BF16) return pn_as_float(k, pn_k_pack_halves(k, dtype, LIKE(x, 0), x));
-  if (is_native_f16(k, dtype))
-    return pn_k_unpack_half(k, dtype, pn_k_pack_halves(k, dtype, x, LIKE(x, 0)));
+  if (pn_is_native_f16(k, dtype))
+    return pn_k_unpack_f16(k, pn_k_pack_halves(k, dtype, x, LIKE(x, 0)));
   return dtype == PN_F8E8M0FNU ? round_to_power_of_two(k, x) : round_to_small_format(k, x, dtype);
 }
 
@@ -122,10 +117,32 @@ static pn_reg decode_small_format(pn_kernel_builder *k, pn_reg code, const pn_dt
   return SELECT(EQ(AND(code, pn_bit(format->bits) - 1), sign_bit(format)), NAN, x);
 }
 
-// The word whose low half was unpacked to give the F16 `x`, or none.
-static pn_reg unpacked_from(const pn_kernel_builder *k, pn_reg x) {
-  pn_instruction definition = pn_k_definition(k, x);
-  return definition.op == PN_I_UNPACK_F16 ? definition.in[0] : 0;
+static bool is_unpacked(const pn_kernel_builder *k, pn_reg x) {
+  return pn_k_definition(k, x).op == PN_I_UNPACK_F16;
+}
+
+pn_reg pn_f16_word(pn_kernel_builder *k, pn_reg x) {
+  return is_unpacked(k, x) ? pn_k_definition(k, x).in[0]
+                           : pn_k_pack_halves(k, PN_F16, x, LIKE(x, 0));
+}
+
+// Packing it again might not restore its bits.
+static bool is_moved(const pn_kernel_builder *k, pn_reg x) {
+  return is_unpacked(k, x) &&
+         pn_k_definition(k, pn_k_definition(k, x).in[0]).op != PN_I_PACK_HALVES;
+}
+
+static bool rules_out_nan(const pn_kernel_builder *k, pn_reg condition, pn_reg x) {
+  pn_instruction test = pn_k_definition(k, condition);
+  return (test.op == PN_K_LT || test.op == PN_K_LE) && (test.in[0] == x || test.in[1] == x);
+}
+
+// Choosing between floats is cheaper where they are also compared, as in a rectifier.
+pn_reg pn_select_f16(pn_kernel_builder *k, pn_reg condition, pn_reg yes, pn_reg no) {
+  if (!is_moved(k, no) && (!is_moved(k, yes) || rules_out_nan(k, condition, yes)))
+    return SELECT(condition, yes, no);
+  pn_reg yes_word = pn_f16_word(k, yes), no_word = pn_f16_word(k, no);
+  return pn_k_unpack_f16(k, SELECT(condition, yes_word, no_word));
 }
 
 // The F32 that was rounded to give `x`, or none.
@@ -140,9 +157,9 @@ static pn_reg rounded_from(const pn_kernel_builder *k, pn_reg x, pn_dtype half) 
 
 pn_reg pn_narrow_encode(pn_kernel_builder *k, pn_reg x, pn_dtype dtype) {
   if (dtype == PN_BF16) return SHR(pn_as_unsigned(k, x), 16);
-  if (is_native_f16(k, dtype)) {
-    pn_reg word = unpacked_from(k, x);
-    return word ? AND(word, 0xffff) : pn_k_pack_halves(k, dtype, x, LIKE(x, 0));
+  if (pn_is_native_f16(k, dtype)) {
+    pn_reg word = pn_f16_word(k, x);
+    return is_unpacked(k, x) ? AND(word, 0xffff) : word;
   }
   if (dtype == PN_F8E8M0FNU) return AND(SHR(pn_as_unsigned(k, x), MANTISSA_BITS), 255);
   return encode_small_format(k, x, &pn_dtypes[dtype]);
@@ -150,7 +167,7 @@ pn_reg pn_narrow_encode(pn_kernel_builder *k, pn_reg x, pn_dtype dtype) {
 
 pn_reg pn_narrow_decode(pn_kernel_builder *k, pn_reg bits, pn_dtype dtype) {
   if (dtype == PN_BF16) return pn_as_float(k, SHL(bits, 16));
-  if (is_native_f16(k, dtype)) return pn_k_unpack_half(k, dtype, bits);
+  if (pn_is_native_f16(k, dtype)) return pn_k_unpack_f16(k, bits);
   if (dtype == PN_F8E8M0FNU) return decode_power_of_two(k, AND(bits, 255));
   return decode_small_format(k, bits, &pn_dtypes[dtype]);
 }
@@ -161,7 +178,7 @@ pn_reg pn_narrow_encode_pair(pn_kernel_builder *k, pn_reg low, pn_reg high, pn_d
   if (unrounded_low && unrounded_high) {
     return pn_k_pack_halves(k, half, unrounded_low, unrounded_high);
   }
-  if (is_native_f16(k, half) && !unpacked_from(k, low) && !unpacked_from(k, high)) {
+  if (pn_is_native_f16(k, half) && !is_unpacked(k, low) && !is_unpacked(k, high)) {
     return pn_k_pack_halves(k, half, low, high);
   }
   pn_reg upper = half == PN_BF16 ? AND(pn_as_unsigned(k, high), -0x10000)

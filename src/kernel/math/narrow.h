@@ -3,6 +3,16 @@
 
 #include "kernel/kernel.h"
 
+// A GPU has instructions that convert F16. On a CPU it is one more small format.
+static inline bool pn_is_native_f16(const pn_kernel_builder *k, pn_dtype dtype) {
+  return dtype == PN_F16 && pn_is_gpu(pn_k_target(k));
+}
+
+// Those instructions reset a NaN. So the true bits of such an F16 are in the low half of the word
+// that it was unpacked from, and only a computed one is packed to get that word.
+pn_reg pn_f16_word(pn_kernel_builder *k, pn_reg x);
+pn_reg pn_select_f16(pn_kernel_builder *k, pn_reg condition, pn_reg yes, pn_reg no); // Keeps them.
+
 // The value of `dtype` nearest to a register of any numeric type, as pn_encode_float picks it.
 pn_reg pn_narrow_round(pn_kernel_builder *k, pn_reg x, pn_dtype dtype);
 

@@ -45,6 +45,9 @@ static const char prelude[] =
     "#define TO_u32(w, x) SATURATE(u32, x, 0, UINT_MAX)\n"
     "#define TO_s64(w, x) SATURATE(s64, x, LONG_MIN, LONG_MAX)\n"
     "#define TO_u64(w, x) SATURATE(u64, x, 0, ULONG_MAX)\n"
+    "HELPER f32 from_f16(u16 bits) { return vload_half(0, (const half *)&bits); }\n"
+    "HELPER u32 to_f16(f32 x) {\n"
+    "  u16 bits; vstore_half_rte(x, 0, (half *)&bits); return x != x ? 0x7fff : bits; }\n"
     "#define ATOMIC32(op) atomic_##op\n"
     "#define ATOMIC64(op) atom_##op\n"
     "#define ALL_MEMORY (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)\n";
@@ -65,6 +68,8 @@ static const char *const patterns[PN_OPCODE_COUNT] = {
     [PN_K_FAST_RCP] = "$D 1 / $0;",
     [PN_K_FAST_RSQRT] = "$D rsqrt($0);",
     [PN_I_FMA] = "$D fma($0, $1, $2);",
+    [PN_I_PACK_HALVES] = "$D to_f16($0) | to_f16($1) << 16;",
+    [PN_I_UNPACK_F16] = "$D from_f16($0);",
     [PN_I_THREAD] = "$D get_local_id(0);",
     [PN_I_BLOCK] = "$D get_group_id(0);",
     [PN_I_SHARED] =

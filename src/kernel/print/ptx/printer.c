@@ -284,6 +284,9 @@ static const char *special_pattern(const ptx_printer *ptx, const pn_instruction 
   case PN_K_MIN: return extremum_pattern(type, ptx->capability);
   case PN_K_DIV: return is_float_one(&code[instruction->in[0]]) ? "rcp.rn.$t $r, $1;" : NULL;
   case PN_I_CONVERT: return conversion_pattern(code[instruction->in[0]].type, type);
+  case PN_I_PACK_HALVES:
+    if (ptx->capability >= AMPERE) return NULL;
+    return "{ .reg .b16 %l; cvt.rn.f16.f32 %l, $0; cvt.rn.f16.f32 %h, $1; mov.b32 $r, {%l, %h}; }";
   case PN_I_ADDRESS: return address_pattern(code, instruction);
   case PN_I_SHUFFLE: return shuffles[instruction->variant];
   case PN_I_MMA:
