@@ -397,3 +397,13 @@ def test_a_loop_still_quantises_the_products_that_it_sums():
         return lax.scan(step, jnp.zeros((128, 128)), xs)[0]
 
     check(program, np.round(noise(8, 8, 128) * 2))
+
+
+def test_the_maximum_of_a_stack_is_one_of_its_elements():
+    def gaps(a, b, c):
+        product = jnp.stack([a, b]) * c
+        shifted = jnp.stack([a, jnp.full_like(a, 0.7)]) * 1.1 + c
+        return [x - x.max(0) for x in (product, shifted)]
+
+    for gap in run(gaps, noise(1 << 15), noise(1 << 15, seed=1), noise(2, 1 << 15)):
+        assert not gap.max(0).any()

@@ -5,7 +5,7 @@
 #include "passes/lower/lower.h"
 #include "passes/simplify/simplify.h"
 
-enum { MOST_RULES = 5 };
+enum { MOST_RULES = 6 };
 
 static bool must_order_threads(const pn_graph *graph, const pn_target *target) {
   (void)graph;
@@ -25,6 +25,7 @@ static const struct {
 } sweeps[] = {
     {.rules = {{PN_OP_REDUCE, pn_keep_reduction_order}}},
     {.rules = {{PN_OP_SORT, pn_trim_sort},
+               {PN_OP_REDUCE, pn_reduce_layers},
                {PN_OP_REDUCE, pn_fuse_logsumexp},
                {PN_OP_ROUTINE, pn_join_solves},
                {PN_OP_ADD, pn_chain_scatters},

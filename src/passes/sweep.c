@@ -42,9 +42,13 @@ typedef struct {
   pn_map swept; // Regions that nodes share stay shared.
 } sweeper;
 
-static const pn_sweep_rule *rule_for(const pn_sweep_rule *rules, pn_op op) {
-  while (rules->apply && rules->op != op) rules++;
-  return rules->apply ? rules : NULL;
+static pn_values apply_first(const pn_sweep_rule *rules, const pn_sweep *sweep,
+                             const pn_node_spec *spec) {
+  for (const pn_sweep_rule *rule = rules; rule->apply; rule++) {
+    pn_values results = rule->op == spec->op ? rule->apply(sweep, spec) : PN_NO_MATCH;
+    if (results.at) return results;
+  }
+  return PN_NO_MATCH;
 }
 
 static const pn_graph *sweep_graph(sweeper *self, const pn_graph *graph, int64_t trips);
@@ -73,8 +77,7 @@ static const pn_graph *sweep_graph(sweeper *self, const pn_graph *graph, int64_t
     pn_node_spec spec = pn_sweep_spec(&sweep, *old);
     sweep.node = *old;
     if (pn_is_control(spec.op)) spec.regions = sweep_regions(self, *old);
-    const pn_sweep_rule *rule = rule_for(self->rules, spec.op);
-    pn_values results = rule ? rule->apply(&sweep, &spec) : PN_NO_MATCH;
+    pn_values results = apply_first(self->rules, &sweep, &spec);
     self->changed |= results.at != NULL;
     pn_sweep_bind(&sweep, *old, results.at ? results : pn_build(builder, &spec));
   }
@@ -83,7 +86,9 @@ static const pn_graph *sweep_graph(sweeper *self, const pn_graph *graph, int64_t
 
 static bool concerns(const pn_sweep_rule *rules, const pn_graph *graph) {
   PN_EACH (node, graph->nodes) {
-    if (rule_for(rules, (*node)->op)) return true;
+    for (const pn_sweep_rule *rule = rules; rule->apply; rule++) {
+      if (rule->op == (*node)->op) return true;
+    }
     PN_EACH (region, (*node)->regions) {
       if (pn_is_control((*node)->op) && concerns(rules, *region)) return true;
     }

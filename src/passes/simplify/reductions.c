@@ -3,10 +3,8 @@
 #include "passes/simplify/shapes.h"
 #include "passes/simplify/simplify.h"
 
-enum { MOST_SEARCHED_OPS = 32 }; // For a stack or a transpose behind elementwise ops.
-enum { TALLEST_STACK = 64, SMALLEST_LAYER = 1 << 15 };
 enum { FEWEST_COLUMNS = 3, MOST_COLUMNS = 7, SHORTEST_COLUMN = 1 << 18 };
-enum { SHORTEST_TILED_SIDE = 512 };
+enum { SHORTEST_TILED_SIDE = 512, MOST_SEARCHED_OPS = 32 };
 
 // Summing an array in its own shape lets the sum share a kernel with what computes the array.
 static pn_value *unflatten_reduction(pn_builder *builder, const pn_node_spec *spec) {
@@ -51,49 +49,6 @@ static pn_values sort_one(pn_builder *builder, const pn_node_spec *spec) {
   return pn_values_kept(builder->arena, spec->operands);
 }
 
-// Whether elementwise ops make `value` from a concatenation of single layers. `budget` bounds the
-// ops that are looked at, and so those that are built for each layer.
-static bool is_made_of_stack(const pn_value *value, int64_t along, int *budget) {
-  const pn_node *node = value->node;
-  if (!node || --*budget < 0) return false;
-  if (node->op == PN_OP_CONCATENATE)
-    return node->attributes.dimension == along && node->operands.count == pn_dim(value, along);
-  if (!pn_has_trait(node->op, PN_ELEMENTWISE)) return false;
-  bool found = false;
-  PN_EACH (operand, node->operands) found |= is_made_of_stack(*operand, along, budget);
-  return found && *budget >= 0;
-}
-
-static pn_value *layer_of(pn_builder *builder, pn_value *value, int64_t along, int64_t layer) {
-  const pn_node *node = value->node;
-  if (!node || !pn_has_trait(node->op, PN_ELEMENTWISE))
-    return pn_slice_along(builder, value, along, layer, 1);
-  pn_value_list layers = {0};
-  PN_EACH (operand, node->operands)
-    PN_PUSH(builder->arena, &layers, layer_of(builder, *operand, along, layer));
-  pn_node_spec spec = pn_spec_of(builder->arena, node, node->operands);
-  return pn_reapply(builder, &spec, PN_AS_VALUES(layers));
-}
-
-// reduce(f(stack(a, b, ...))) -> combine(f(a), f(b), ...), which never stores the stack.
-static pn_value *reduce_stack(pn_builder *builder, const pn_node_spec *spec) {
-  pn_ints reduced = spec->attributes.dimensions;
-  pn_value *x = spec->operands.at[0];
-  int budget = MOST_SEARCHED_OPS;
-  if (spec->result_count != 1 || reduced.count != 1 || pn_dim(x, reduced.at[0]) > TALLEST_STACK ||
-      pn_element_count(spec->types[0]) < SMALLEST_LAYER ||
-      !is_made_of_stack(x, reduced.at[0], &budget)) {
-    return NULL;
-  }
-  pn_ints dims = layer_of(builder, x, reduced.at[0], 0)->type.dims;
-  pn_value *total = pn_broadcast_scalar(builder, spec->operands.at[1], dims);
-  for (int64_t layer = 0; layer < pn_dim(x, reduced.at[0]); layer++) {
-    pn_values pair = PN_VALUES(total, layer_of(builder, x, reduced.at[0], layer));
-    total = pn_apply_region(builder, spec->regions.at[0], pair).at[0];
-  }
-  return pn_reshape(builder, total, spec->types[0].dims);
-}
-
 // Each of a few long columns would be read and written in scraps of sectors. Two transposes cost
 // less.
 static pn_value *scan_rows_instead(pn_builder *builder, const pn_node_spec *spec) {
@@ -119,7 +74,7 @@ static const pn_rule rules[] = {
     {PN_OP_REDUCE, .values = combine_once},
     {PN_OP_REDUCE, .value = reduce_known_truth},
     {PN_OP_REDUCE, .value = unflatten_reduction},
-    {PN_OP_REDUCE, .value = reduce_stack},
+
     {PN_OP_SCAN, .values = combine_once},
     {PN_OP_SCAN, .value = scan_rows_instead},
     {PN_OP_SORT, .values = sort_one},

@@ -6,6 +6,9 @@
 // max(x) and sum(exp(x - max(x))) become one reduction, where they are all that x is used for.
 pn_values pn_fuse_logsumexp(const pn_sweep *sweep, const pn_node_spec *spec);
 
+// A reduction across a few stacked arrays becomes elementwise.
+pn_values pn_reduce_layers(const pn_sweep *sweep, const pn_node_spec *spec);
+
 // For sums of x - mean(x), or of its square, that are too long to stay in registers.
 pn_values pn_sum_by_moments(const pn_sweep *sweep, const pn_node_spec *spec);
 
