@@ -16,5 +16,6 @@ pn_bundle *pn_cache_find(pn_bytes identity, pn_bytes source); // NULL if absent.
 pn_status pn_cache_add(pn_bytes identity, const pn_bytes *sources, int count, pn_bytes image,
                        pn_bundle **out);
 
-// Changes how many bytes are kept. Memory shrinks at once, and the disk as more is added.
+// Changes how many bytes are kept, so that a test can reach the limits. Memory shrinks at once, and
+// the disk as more is added.
 void pn_cache_limit(int64_t memory_bytes, int64_t disk_bytes);
