@@ -1,5 +1,4 @@
-// Walks a plan's blocks and writes each step's commands. Steps that need kernels go to the
-// emitters.
+// Walks a plan's blocks and writes each step's commands. The emitters make those with kernels.
 #include "codegen/commands.h"
 
 #include <string.h>

@@ -32,9 +32,8 @@ pn_command *pn_add_call(pn_codegen *codegen, const pn_routine *routine, pn_tenso
 void pn_emit_fused_step(pn_codegen *codegen, const pn_step *step); // Its parts run side by side.
 void pn_emit_matmul(pn_codegen *codegen, const pn_task *task);
 void pn_emit_attention(pn_codegen *codegen, const pn_task *task);
-void pn_emit_chain(pn_codegen *codegen, const pn_task *task); // Of Fourier transforms.
-void pn_emit_substitution(pn_codegen *codegen,
-                          const pn_task *task); // A triangular solve in blocks.
+void pn_emit_chain(pn_codegen *codegen, const pn_task *task);        // Of Fourier transforms.
+void pn_emit_substitution(pn_codegen *codegen, const pn_task *task); // A triangular solve.
 
 // A scan, sort or top-k. One that is the whole program is probably an eager op, so if it is small
 // it gets a kernel that serves other sizes too.

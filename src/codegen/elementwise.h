@@ -12,6 +12,6 @@ pn_element pn_emit_elementwise(pn_kernel_builder *k, pn_op op, const pn_attribut
 void pn_emit_region(pn_kernel_builder *k, const pn_graph *region, const pn_element *arguments,
                     pn_element *results);
 
-// A U32, or a U64 for an F64, whose order is the total order of a float. A narrow float's differ in
-// their leading bits: one for the sign, eight for the exponent, and those of its mantissa.
+// A U32, or a U64 for an F64, whose order is the total order of a float. For a narrow float, the
+// leading bits are enough: nine, and as many more as its mantissa has.
 pn_reg pn_emit_order_key(pn_kernel_builder *k, pn_element x);

@@ -144,8 +144,7 @@ pn_reg pn_k_convert(pn_kernel_builder *k, pn_reg x, pn_dtype type);
 pn_reg pn_k_bitcast(pn_kernel_builder *k, pn_reg x, pn_dtype type);
 
 // Two F32s rounded to `half` (F16 or BF16) in one U32, and the value of the F16 in a U32's low
-// bits. Only GPUs take F16. A NaN loses its sign and payload both ways, as it does on NVIDIA's
-// chips.
+// bits. Only GPUs take F16. A NaN loses its sign and payload both ways, as on NVIDIA's chips.
 pn_reg pn_k_pack_halves(pn_kernel_builder *k, pn_dtype half, pn_reg low, pn_reg high);
 pn_reg pn_k_unpack_f16(pn_kernel_builder *k, pn_reg bits);
 
