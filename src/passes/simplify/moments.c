@@ -3,6 +3,8 @@
 // Sums of deviations from the mean follow from sums of deviations from any one element, which need
 // not wait for the mean. That element is within the variance's own reach of the mean, so a sum of n
 // terms loses at most log2(n) bits when it is moved there, and F64 has those to spare.
+#include <math.h>
+
 #include "passes/simplify/simplify.h"
 
 enum { LEAST_ELEMENTS = 1 << 18, MOST_TERMS = 1 << 27, MOST_FACTORS = 4 };
@@ -55,7 +57,12 @@ static pn_value *sum_deviations(pn_builder *builder, pn_value *x, pn_value *mean
         pn_binary(builder, PN_OP_MULTIPLY, shift, pn_binary(builder, PN_OP_ADD, linear, sum));
     sum = pn_binary(builder, PN_OP_SUBTRACT, squares, excess);
   }
-  return pn_convert(builder, sum, PN_F32);
+  // Finite elements whose difference overflows have an infinite variance, and deviations that
+  // cancel.
+  pn_value *overflowed = pn_compare(builder, PN_GT, pn_unary(builder, PN_OP_IS_FINITE, mean),
+                                    pn_unary(builder, PN_OP_IS_FINITE, linear));
+  return pn_select(builder, overflowed, pn_full(builder, mean->type, squared ? INFINITY : 0),
+                   pn_convert(builder, sum, PN_F32));
 }
 
 // The sum of `terms`, if they are deviations or their squares, times a few common factors.
