@@ -95,6 +95,13 @@ def test_forms_and_gradients(case):
     assert_like_xla(with_gradients(convolve), x, w, ulps=100)
 
 
+@pytest.mark.parametrize("case", ["same", "uneven", "cropped", "groups", "transposed"])
+def test_a_gradient_for_each_example(case):
+    x_shape, w_shape, convolve = LARGE[case]
+    x, w = normal((3, *x_shape), np.float32), normal(w_shape, np.float32, 1)
+    assert_like_xla(jax.vmap(with_gradients(convolve), (0, None)), x, w, ulps=100)
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.float64, np.complex64])
 def test_types_without_a_library(dtype):
     x_shape, w_shape, convolve = SMALL["everything"]
@@ -155,18 +162,20 @@ def test_a_wide_depthwise_filter(taps, dtype):
 
 
 def test_batch_statistics_take_one_stable_pass():
-    """With a mean far from zero, an outlier in first place, a constant and an infinity."""
+    """With a distant mean, an outlier in first place, a constant, an infinity and an overflow."""
     x = normal((8, 32, 32, 32), np.float32)
     x[..., 0] += 1e4
     x[0, 0, 0, 1] = 1e6
     x[..., 2] = 0.1
     x[3, 3, 3, 3] = np.inf
+    x[0, 0, :2, 4] = 3e38, -3e38
 
     def variance(x):
         return x.var((0, 1, 2))
 
-    with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(run(variance, x), variance(x.astype(np.float64)), 2e-4, 1e-10)
+    with np.errstate(invalid="ignore", over="ignore"):
+        expected = variance(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(run(variance, x), expected, 2e-4, 1e-10)
     weights = normal(x.shape, np.float32, 1)
 
     def normalised(x):

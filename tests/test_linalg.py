@@ -1,6 +1,7 @@
 """Factorisations and solves: against XLA:CPU where the result is unique, else by its definition.
 
-Sizes up to 8 are unrolled, and larger ones call a library, one way for a batch and one without.
+Sizes up to 8 are unrolled, and on a GPU real ones up to 32 are solved in a wave. Others call a
+library, one way for a batch and one without.
 """
 
 import itertools
@@ -13,6 +14,7 @@ import scipy.sparse
 from jax.experimental.sparse.linalg import spsolve
 from jax.lax import linalg
 
+import pinion
 from numeric import FLOATS, assert_close, assert_like_xla, normal, run
 
 F32, F64, C64, C128 = FLOATS
@@ -22,6 +24,8 @@ SQUARE = [
     ((11, 11), F64),
     ((3, 9, 9), F32),
     ((2, 10, 10), C128),
+    ((2, 33, 33), F32),
+    ((33, 33), F64),
 ]
 OBLONG = [((3, 5, 3), F32), ((3, 5), C128), ((2, 9, 12), F64), ((40, 35), C64)]
 square = pytest.mark.parametrize("shape, dtype", SQUARE)
@@ -102,6 +106,41 @@ def test_lu_of_a_singular_matrix_is_finite(size):
     a = normal((size, size), F32)
     a[:, 1] = 0
     assert_like_xla(linalg.lu, a)
+
+
+@pytest.mark.parametrize("shape", [(11, 16, 16), (5, 17, 17), (32, 32), (3, 30, 9), (9, 2, 20)])
+def test_lu_takes_the_first_of_the_largest_pivots(shape):
+    """A first column of ones and minus ones is all ties."""
+    a = normal(shape, F64)
+    a[..., 0] = np.sign(a[..., 0])
+    assert_like_xla(linalg.lu, a, ulps=1000)
+
+
+@pytest.mark.parametrize("size, dtype", [(16, F32), (17, F64), (32, F32)])
+def test_a_failure_stays_in_its_own_small_matrix(size, dtype):
+    a, b = definite((11, size, size), dtype), normal((11, size, 7), dtype, 1)
+    a[1, 2, 2], a[4], a[8, 3, 0] = np.nan, 0, np.inf
+    sound = np.isin(np.arange(len(a)), (1, 4, 8), invert=True)
+
+    def solutions(a, b):
+        factor = jnp.linalg.cholesky(a)
+        return factor, jax.scipy.linalg.cho_solve((factor, True), b), jnp.linalg.solve(a, b)
+
+    factor, *found = run(solutions, a, b)
+    assert np.isnan(factor[~sound, -1]).all()
+    for x in found:
+        assert_close(x[sound], np.linalg.solve(a[sound].astype(F64), b[sound]), ulps=1000)
+
+
+def test_a_loop_of_small_solves_calls_no_library():
+    def trips(a):
+        def trip(x, _):
+            return jnp.linalg.solve(jnp.linalg.cholesky(a), x), None
+
+        return jax.lax.scan(trip, a, length=10)[0]
+
+    report = pinion.explain(trips, jax.ShapeDtypeStruct((100, 12, 12), F32), device="h100")
+    assert {step["kind"] for step in report.steps}.isdisjoint({"library"})
 
 
 @pytest.mark.parametrize("swaps, size", [(5, 7), (32, 32), (53, 60)])

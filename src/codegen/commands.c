@@ -54,11 +54,14 @@ static void add_arrays(pn_codegen *codegen, const pn_task *task, pn_command *com
 }
 
 static void emit_routine(pn_codegen *codegen, const pn_task *task) {
-  if (task->routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE && task->routine->solver.block) {
+  const pn_routine *routine = task->routine;
+  if (pn_is_wave_solver(routine)) {
+    pn_emit_wave_solver(codegen, task);
+  } else if (pn_is_generated_solver(routine)) {
     pn_emit_substitution(codegen, task);
-    return;
+  } else {
+    add_arrays(codegen, task, pn_add_call(codegen, routine, task->workspace, task->seconds));
   }
-  add_arrays(codegen, task, pn_add_call(codegen, task->routine, task->workspace, task->seconds));
 }
 
 static void emit_foreign_call(pn_codegen *codegen, const pn_task *task) {

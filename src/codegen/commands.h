@@ -34,6 +34,7 @@ void pn_emit_matmul(pn_codegen *codegen, const pn_task *task);
 void pn_emit_attention(pn_codegen *codegen, const pn_task *task);
 void pn_emit_chain(pn_codegen *codegen, const pn_task *task);        // Of Fourier transforms.
 void pn_emit_substitution(pn_codegen *codegen, const pn_task *task); // A triangular solve.
+void pn_emit_wave_solver(pn_codegen *codegen, const pn_task *task);
 
 // A scan, sort or top-k. One that is the whole program is probably an eager op, so if it is small
 // it gets a kernel that serves other sizes too.

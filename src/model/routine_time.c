@@ -87,12 +87,13 @@ static pn_estimate gemm_time(const pn_target *target, const pn_routine *routine,
   const pn_gemm *gemm = &routine->gemm;
   pn_dtype dtype = (pn_dtype)routine->dtype;
   bool on_matrix_units = pn_units_take(target, dtype, gemm->precision == PN_PRECISION_HIGHEST);
-  const kernel_family *family = gemm_family(dtype, gemm, on_matrix_units);
+  kernel_family family = *gemm_family(dtype, gemm, on_matrix_units);
+  if (gemm->batch > 1) family.most_splits = 1; // A batch has its depth walked whole.
   product p = {
       (double)gemm->batch,   (double)gemm->m,
       (double)gemm->n,       (double)gemm->k,
       pn_dtype_bytes(dtype), on_matrix_units ? target->matrix_flops : plain_flops(target, dtype)};
-  return with_data(target, family->call_seconds, tiled_time(target, family, p),
+  return with_data(target, family.call_seconds, tiled_time(target, &family, p),
                    pn_routine_bytes(routine), traffic);
 }
 
@@ -192,6 +193,30 @@ static pn_routine_kind measured_like(pn_routine_kind kind) {
   }
 }
 
+// Each column takes a chain of shuffles and a division, and LU's a search for its pivot too.
+static pn_estimate wave_solver_time(const pn_target *target, const pn_routine *routine,
+                                    pn_traffic traffic) {
+  const double shuffled_lanes = 24; // By one processor in a cycle, between its other instructions.
+  const pn_solver_problem *p = &routine->solver;
+  bool solves = routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE,
+       pivots = routine->kind == PN_ROUTINE_LU;
+  int64_t rows = solves ? pn_solver_order(routine) : p->m;
+  double columns = (double)(solves ? rows : pn_min(p->m, p->n));
+  double shuffles = solves ? (double)(p->m * p->n) : columns * (double)(p->n / 2 + 10 * pivots + 2);
+  double lanes = (double)(p->batch * pn_ceil_power_of_two(rows));
+  double computing = lanes * shuffles * pn_dtype_bytes((pn_dtype)routine->dtype) / 4 /
+                     (shuffled_lanes * target->processors * target->clock_hz);
+  double waiting = target->launch_seconds + 2 * target->cache_latency +
+                   columns *
+                       (solves   ? 40
+                        : pivots ? 360
+                                 : 170) /
+                       target->clock_hz;
+  double memory = (traffic.read + traffic.written) / target->memory_bandwidth;
+  return (pn_estimate){waiting + pn_blend(memory, computing),
+                       pn_largest_limit(memory, 0, computing, waiting)};
+}
+
 static pn_estimate solver_time(const pn_target *target, const pn_routine *routine) {
   const int64_t rows_per_batched_matrix = 128;
   const pn_solver_problem *p = &routine->solver;
@@ -199,7 +224,7 @@ static pn_estimate solver_time(const pn_target *target, const pn_routine *routin
   int64_t rows = pn_max(p->m, p->n), columns = pn_min(p->m, p->n);
   bool together = p->batch > 1 && rows / p->batch <= rows_per_batched_matrix;
   if (routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE) {
-    columns = p->left_side ? p->m : p->n;
+    columns = pn_solver_order(routine);
     together = p->batch > 1;
   }
   if (kind == PN_ROUTINE_EIGH || kind == PN_ROUTINE_SVD) together = rows <= PN_LARGEST_BATCHED_SVD;
@@ -221,7 +246,9 @@ pn_estimate pn_routine_time_given(const pn_target *target, const pn_routine *rou
   case PN_ROUTINE_GEMM: return gemm_time(target, routine, traffic);
   case PN_ROUTINE_CONVOLUTION: return convolution_time(target, routine, traffic);
   case PN_ROUTINE_FFT: return fft_time(target, routine, traffic);
-  default: return solver_time(target, routine);
+  default:
+    return pn_is_wave_solver(routine) ? wave_solver_time(target, routine, traffic)
+                                      : solver_time(target, routine);
   }
 }
 

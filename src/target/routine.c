@@ -44,6 +44,12 @@ double pn_convolved_points(const pn_convolution_problem *problem, pn_convolved_a
   return points;
 }
 
+int64_t pn_solver_order(const pn_routine *routine) {
+  const pn_solver_problem *p = &routine->solver;
+  if (routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE) return p->left_side ? p->m : p->n;
+  return pn_max(p->m, p->n);
+}
+
 static pn_solver_array matrix(pn_dtype dtype, int64_t rows, int64_t columns) {
   return (pn_solver_array){dtype, 2, rows, columns};
 }

@@ -90,7 +90,7 @@ typedef struct {
   int64_t transpose;                   // With APPLY_Q, also conjugate.
   int64_t left_vectors, right_vectors; // Equal for SVD; Schur vectors count as right ones.
   int64_t full_matrices;
-  // If set, no library gets this solve. Generated kernels find so many unknowns at a time.
+  // If set, no library gets this problem. Generated kernels take up to so many columns at a time.
   int64_t block;
   int64_t triangular_solution; // With `block`: the right-hand sides have the zeros that op(a) has.
 } pn_solver_problem;
@@ -169,6 +169,18 @@ static inline pn_dtype pn_complex_dtype(pn_dtype dtype) {
 enum { PN_LARGEST_BATCHED_SVD = 32 };
 
 enum { PN_SOLVE_TILE = 32, PN_LARGEST_SOLVE_BLOCK = 256 };
+
+// The longer side of the matrix that is factorised or solved with.
+int64_t pn_solver_order(const pn_routine *routine);
+
+static inline bool pn_is_generated_solver(const pn_routine *routine) {
+  return routine->kind >= PN_ROUTINE_CHOLESKY && routine->solver.block;
+}
+
+// Its matrix is one tile, whose rows the lanes of a wave keep in registers.
+static inline bool pn_is_wave_solver(const pn_routine *routine) {
+  return pn_is_generated_solver(routine) && pn_solver_order(routine) <= PN_SOLVE_TILE;
+}
 
 // The shared memory for a block of a generated solve: padded tiles of its triangle and its sides.
 static inline int64_t pn_solve_block_bytes(int64_t block, pn_dtype dtype) {

@@ -10,12 +10,6 @@ pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec);
 pn_value *pn_lower_cholesky(pn_builder *builder, const pn_node_spec *spec);
 pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spec);
 
-enum { PN_DEPTHWISE_RUN = 4 };
-
-// Of padded[batch, y, x, feature] and kernel[feature, y, x, 1], for whole runs of outputs along x.
-pn_value *pn_depthwise_in_runs(pn_builder *builder, pn_value *padded, pn_value *kernel,
-                               pn_dtype result);
-
 // No match unless the custom call is one of the solvers. Its arrays may be empty.
 pn_values pn_lower_solver_call(pn_builder *builder, const pn_node_spec *spec);
 

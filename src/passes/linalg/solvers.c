@@ -27,6 +27,19 @@ static pn_values expanded(pn_builder *builder, const pn_routine *routine, pn_val
             pn_routine_name(routine));
 }
 
+// How many columns a generated kernel should take at a time, or 0 if a library should do the work.
+static int64_t generated_block(const pn_target *target, const pn_routine *routine) {
+  pn_dtype dtype = (pn_dtype)routine->dtype;
+  bool solves = routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE;
+  bool factorises = routine->kind == PN_ROUTINE_CHOLESKY || routine->kind == PN_ROUTINE_LU;
+  if (!pn_has_gpu_libraries(target) || target->wave_size % PN_SOLVE_TILE || pn_is_complex(dtype))
+    return 0;
+  if (pn_solver_order(routine) <= PN_SOLVE_TILE) return solves || factorises ? PN_SOLVE_TILE : 0;
+  int64_t block = solves ? PN_LARGEST_SOLVE_BLOCK : 0;
+  while (pn_solve_block_bytes(block, dtype) > target->block_shared_bytes) block /= 2;
+  return block;
+}
+
 pn_values pn_solve(pn_builder *builder, pn_routine_kind kind, pn_solver_problem problem,
                    pn_values given, bool column_major) {
   pn_value *first = given.at[0], *operands[PN_MOST_SOLVER_ARRAYS] = {0};
@@ -36,7 +49,9 @@ pn_values pn_solve(pn_builder *builder, pn_routine_kind kind, pn_solver_problem 
   problem.n = pn_last_dim(first, column_major ? 2 : 1);
   pn_routine *routine = pn_new_routine(builder, kind, first->type.dtype);
   routine->solver = problem;
-  routine->workspace_bytes = problem.block ? PRODUCT_WORKSPACE : 0;
+  routine->solver.block = generated_block(pn_target_of(builder), routine);
+  if (routine->solver.block && !pn_is_wave_solver(routine))
+    routine->workspace_bytes = PRODUCT_WORKSPACE;
   pn_signature signature = pn_solver_signature(routine);
   routine->in_place = signature.in_place;
 
@@ -94,17 +109,6 @@ pn_value *pn_lower_cholesky(pn_builder *builder, const pn_node_spec *spec) {
   return pn_convert(builder, lower ? a : pn_adjoint(builder, a), spec->types[0].dtype);
 }
 
-// How many unknowns a generated kernel should find at a time, or 0 if a library should solve.
-static int64_t solve_block(const pn_value *a, const pn_target *target) {
-  if (!pn_is_gpu(target) || target->wave_size % PN_SOLVE_TILE || pn_is_complex(a->type.dtype) ||
-      pn_last_dim(a, 1) <= PN_SOLVE_TILE) {
-    return 0;
-  }
-  int64_t block = PN_LARGEST_SOLVE_BLOCK;
-  while (pn_solve_block_bytes(block, a->type.dtype) > target->block_shared_bytes) block /= 2;
-  return block;
-}
-
 pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spec) {
   pn_value *a = widened(builder, spec->operands.at[0]), *b = widened(builder, spec->operands.at[1]);
   if (spec->attributes.triangular_solve.conjugate) a = pn_conjugate(builder, a);
@@ -122,7 +126,7 @@ pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spe
   // Read as column-major, a x = b says x' a' = b'. A vector is its own transpose in memory, so it
   // can stay on the left side, where libraries are quicker.
   bool is_vector = how.left_side && pn_last_dim(b, 1) == 1;
-  how.block = solve_block(a, pn_target_of(builder));
+
   how.lower = !how.lower;
   how.left_side = is_vector || !how.left_side;
   how.transpose = how.transpose != is_vector;

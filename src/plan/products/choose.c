@@ -11,16 +11,27 @@ static int64_t extent(const pn_factor *f, pn_ints dimensions) {
   return product;
 }
 
-static pn_values single(pn_builder *builder, pn_value *value) {
-  return (pn_values){PN_COPY_ARRAY(builder->arena, pn_value *, &value, 1), 1};
-}
-
 static pn_dtype accumulator_type(pn_dtype operand, pn_dtype result) {
   if (pn_is_integer(operand) || operand == PN_PRED) {
     return pn_is_float(result) && pn_dtype_bytes(result) < 4 ? PN_F32 : result;
   }
   pn_dtype wider = pn_dtype_bytes(result) > pn_dtype_bytes(operand) ? result : operand;
   return pn_dtype_bytes(wider) < 4 || pn_is_integer(wider) ? PN_F32 : wider;
+}
+
+// The order of the result's dimensions that follows the larger operand in memory: its batch
+// dimensions that lie behind all of its free ones, such as a depthwise filter's features, go last.
+static pn_ints natural_order(pn_arena *arena, const pn_factor *sides, int rank) {
+  const pn_factor *f =
+      &sides[pn_element_count(sides[1].value->type) > pn_element_count(sides[0].value->type)];
+  int64_t last_free = -1;
+  PN_EACH (d, f->free) last_free = pn_dim(f->value, *d) > 1 ? *d : last_free;
+  pn_int_list order = {0}, behind = {0};
+  for (int d = 0; d < rank; d++) {
+    bool moves = d < f->batch.count && last_free >= 0 && f->batch.at[d] > last_free;
+    PN_PUSH(arena, moves ? &behind : &order, d);
+  }
+  return pn_ints_joined(arena, PN_AS_INTS(order), PN_AS_INTS(behind));
 }
 
 // The dot as a sum, over its last dimensions, of a product of broadcasts.
@@ -30,19 +41,21 @@ static pn_values expand(pn_builder *builder, const pn_node_spec *dot) {
   pn_type result = dot->types[0];
   int rank = result.dims.count, folds = sides[0].contracting.count,
       next_free = sides[0].batch.count;
+  pn_ints order = natural_order(builder->arena, sides, rank);
+  pn_ints moved_to = pn_ints_found(builder->arena, order, pn_ints_range(builder->arena, 0, rank));
   int64_t dims[2 * PN_MAX_RANK];
   for (int d = 0; d < rank + folds; d++) {
-    dims[d] =
-        d < rank ? result.dims.at[d] : pn_dim(sides[0].value, sides[0].contracting.at[d - rank]);
+    dims[d] = d < rank ? result.dims.at[order.at[d]]
+                       : pn_dim(sides[0].value, sides[0].contracting.at[d - rank]);
   }
   pn_dtype accumulator = accumulator_type(sides[0].value->type.dtype, result.dtype);
   pn_value *spread[2];
   for (int side = 0; side < 2; side++) {
     const pn_factor *f = &sides[side];
     int64_t places[PN_MAX_RANK];
-    for (int i = 0; i < f->batch.count; i++) places[f->batch.at[i]] = i;
+    for (int i = 0; i < f->batch.count; i++) places[f->batch.at[i]] = moved_to.at[i];
     for (int i = 0; i < folds; i++) places[f->contracting.at[i]] = rank + i;
-    PN_EACH (d, f->free) places[*d] = next_free++;
+    PN_EACH (d, f->free) places[*d] = moved_to.at[next_free++];
     pn_value *x = pn_broadcast(builder, f->value, (pn_ints){dims, rank + folds},
                                (pn_ints){places, pn_rank(f->value)});
     spread[side] = pn_convert(builder, x, accumulator);
@@ -51,7 +64,9 @@ static pn_values expand(pn_builder *builder, const pn_node_spec *dot) {
   pn_value *terms = pn_binary(builder, logical ? PN_OP_AND : PN_OP_MULTIPLY, spread[0], spread[1]);
   pn_value *sum = pn_reduce_with(builder, logical ? PN_OP_OR : PN_OP_ADD, terms,
                                  pn_ints_range(builder->arena, rank, rank + folds));
-  return single(builder, pn_convert(builder, sum, result.dtype));
+  return pn_values_kept(
+      builder->arena,
+      PN_VALUES(pn_transpose(builder, pn_convert(builder, sum, result.dtype), moved_to)));
 }
 
 // Whether the depth, and not the free part, lies last in memory.
@@ -300,7 +315,9 @@ static pn_values prepare_rule(pn_builder *builder, const pn_node_spec *dot, cons
   if (dot->op != PN_OP_DOT || is_nested) return (pn_values){0};
   product p = product_of(builder->arena, dot);
   pn_value *exact = bytes_on_matrix_units(builder, target, p, dot->types[0].dtype);
-  if (exact) return single(builder, pn_reshape(builder, exact, dot->types[0].dims));
+  if (exact)
+    return pn_values_kept(builder->arena,
+                          PN_VALUES(pn_reshape(builder, exact, dot->types[0].dims)));
   if (p.dtype == PN_TOKEN || pn_min(p.gemm.m, p.gemm.n) <= 1) return expand(builder, dot);
 
   if (pn_is_opencl(target) && pn_is_half(p.dtype)) p.dtype = p.product_type = PN_F32;
@@ -318,7 +335,8 @@ static pn_values prepare_rule(pn_builder *builder, const pn_node_spec *dot, cons
                      : splits > 1             ? for_library_in_splits(builder, &p, splits)
                                               : for_library(builder, target, &p);
   result = pn_reshape(builder, result, dot->types[0].dims);
-  return single(builder, pn_convert(builder, result, dot->types[0].dtype));
+  return pn_values_kept(builder->arena,
+                        PN_VALUES(pn_convert(builder, result, dot->types[0].dtype)));
 }
 
 static pn_values expand_rule(pn_builder *builder, const pn_node_spec *spec, const pn_node *old,

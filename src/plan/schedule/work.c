@@ -6,7 +6,8 @@
 
 enum {
   BASE_REGISTERS = 20,
-  MOST_LOADS_IN_FLIGHT = 64, // The assembler gives up more of them before it spills.
+  MOST_LOADS_IN_FLIGHT = 64, // The assembler gives up more of them before it spills,
+  MOST_DEFERRED_LOADS = 256, // though past this many it has been seen to keep them all.
   FIRST_LEVEL_BYTES = 128 << 10,
   MOST_CODE = 60000,
   CACHED_INSTRUCTIONS = 2048,
@@ -169,7 +170,8 @@ static void count_accesses(tally *t) {
   work->load_rounds += t->batches * rounds * fmax(1, live / MOST_LOADS_IN_FLIGHT);
   work->barriers +=
       shares * 2 * t->batches / (double)(t->axes.inner.batches * t->axes.outer.batches);
-  t->most_live = fmax(t->most_live, fmin(live, MOST_LOADS_IN_FLIGHT));
+  t->most_live =
+      fmax(t->most_live, live > MOST_DEFERRED_LOADS ? live : fmin(live, MOST_LOADS_IN_FLIGHT));
 }
 
 // Combines `values` accumulators of each thread along an axis, `runs` times.

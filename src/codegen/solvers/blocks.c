@@ -3,11 +3,9 @@
 // The solve is halved until a part fits in shared memory, and each half that is found is taken out
 // of the other by a library product, in place.
 //
-// Every side, triangle and transposition is one case here. Unknowns are numbered in the order in
-// which they are found, and a system is one right-hand side.
+// Unknowns are numbered in the order in which they are found.
 #include "base/numbers.h"
-#include "codegen/arithmetic.h"
-#include "codegen/commands.h"
+#include "codegen/solvers/solvers.h"
 
 enum {
   TILE = PN_SOLVE_TILE,
@@ -28,22 +26,21 @@ typedef struct {
   const pn_task *task;
   const pn_solver_problem *problem;
   pn_tensor *a, *b;
-  int64_t unknowns, systems;
-  bool forward;
-  int64_t a_strides[2]; // From one equation to the next, and from one unknown to the next.
-  int64_t b_strides[2]; // From one unknown to the next, and from one system to the next.
+  pn_solve_layout layout;
   int wave_systems;
   int first_command;
 } solve;
 
 // Where a span of unknowns lies in memory.
 static span stored(const solve *s, span part) {
-  return s->forward ? part : (span){s->unknowns - part.start - part.count, part.count};
+  return s->layout.forward ? part
+                           : (span){s->layout.unknowns - part.start - part.count, part.count};
 }
 
 // The systems in which the first `known` unknowns may be other than zero.
 static span systems_of(const solve *s, int64_t known) {
-  return s->problem->triangular_solution ? stored(s, (span){0, known}) : (span){0, s->systems};
+  return s->problem->triangular_solution ? stored(s, (span){0, known})
+                                         : (span){0, s->layout.systems};
 }
 
 // The kernel for a block of the diagonal. A wave takes a few systems, and each lane one unknown of
@@ -82,7 +79,7 @@ static void store(const diagonal *d, pn_address to, pn_reg x, pn_reg guard) {
 
 // Moves an address on by an unknown: the one at `within` in a tile.
 static pn_address moved(const diagonal *d, pn_address at, int tile, pn_reg within, int64_t stride) {
-  if (!d->solve->forward) stride = -stride;
+  if (!d->solve->layout.forward) stride = -stride;
   if ((tile + 1) * TILE > d->count) within = least_int(d->k, within, d->count - 1 - tile * TILE);
   within = pn_k_convert(d->k, within, pn_k_type(d->k, at.index));
   at.index = plus(d->k, at.index, times_int(d->k, within, stride));
@@ -107,8 +104,8 @@ static pn_address b_address(const diagonal *d, int tile, element e) {
   const solve *s = d->solve;
   pn_reg system = least(d->k, e.column, minus_int(d->k, d->block_systems, 1));
   system = pn_k_convert(d->k, system, pn_k_type(d->k, d->b_start));
-  pn_reg start = plus(d->k, d->b_start, times_int(d->k, system, s->b_strides[1]));
-  return moved(d, start_of(d, s->b, start), tile, e.row, s->b_strides[0]);
+  pn_reg start = plus(d->k, d->b_start, times_int(d->k, system, s->layout.b_strides[1]));
+  return moved(d, start_of(d, s->b, start), tile, e.row, s->layout.b_strides[0]);
 }
 
 static pn_reg for_each_line(const diagonal *d) {
@@ -119,12 +116,14 @@ static pn_reg for_each_line(const diagonal *d) {
 static void stage_tiles(const diagonal *d) {
   const solve *s = d->solve;
   pn_reg line = for_each_line(d), loaded[MOST_TILES * (MOST_TILES + 3) / 2] = {0};
-  element in_a = element_of(d, s->a_strides, line), in_b = element_of(d, s->b_strides, line);
+  element in_a = element_of(d, s->layout.a_strides, line),
+          in_b = element_of(d, s->layout.b_strides, line);
   for (int row = 0; row < d->tiles; row++) {
-    pn_address equation = moved(d, start_of(d, s->a, d->a_start), row, in_a.row, s->a_strides[0]);
+    pn_address equation =
+        moved(d, start_of(d, s->a, d->a_start), row, in_a.row, s->layout.a_strides[0]);
     for (int column = 0; column <= row; column++)
       loaded[a_tile(row, column)] =
-          load(d, moved(d, equation, column, in_a.column, s->a_strides[1]));
+          load(d, moved(d, equation, column, in_a.column, s->layout.a_strides[1]));
     loaded[b_tile(d, row)] = load(d, b_address(d, row, in_b));
   }
   for (int tile = 0; tile < b_tile(d, d->tiles); tile++) {
@@ -152,14 +151,6 @@ static void eliminate(const diagonal *d, remainders left, int tile, pn_reg step,
       pn_k_set(k, left[row][i], row > tile ? after : pn_k_select(k, is_later, after, before));
     }
   }
-}
-
-// One correction makes the product with the reciprocal exact where the quotient is.
-static pn_reg divided(pn_kernel_builder *k, pn_reg x, pn_reg pivot, pn_reg reciprocal) {
-  pn_reg rough = times(k, x, reciprocal);
-  pn_reg missed = pn_k_fma(k, pn_k_unary(k, PN_K_NEG, pivot), rough, x);
-  pn_reg corrected = pn_k_fma(k, missed, reciprocal, rough);
-  return pn_k_select(k, equals(k, corrected, corrected), corrected, rough);
 }
 
 static void substitute(const diagonal *d, pn_reg first_system) {
@@ -191,7 +182,7 @@ static void substitute(const diagonal *d, pn_reg first_system) {
 }
 
 static void write_solution(const diagonal *d) {
-  element e = element_of(d, d->solve->b_strides, for_each_line(d));
+  element e = element_of(d, d->solve->layout.b_strides, for_each_line(d));
   pn_reg is_real = below(d->k, e.column, d->block_systems);
   for (int tile = 0; tile < d->tiles; tile++) {
     pn_reg guard = both(d->k, is_real, below_int(d->k, e.row, d->count - tile * TILE));
@@ -224,9 +215,10 @@ static void emit_diagonal(const solve *s, int count) {
   pn_reg block = pn_k_convert(k, pn_k_block(k), type);
   pn_reg matrix = modulo(k, block, batch), skipped = times_int(k, quotient(k, block, batch), each);
   d.block_systems = narrow(k, least_int(k, minus(k, given[SYSTEM_COUNT], skipped), each));
-  d.a_start = plus(k, given[A_START], times_int(k, matrix, s->unknowns * s->unknowns));
-  d.b_start = plus(k, given[B_START], times_int(k, matrix, s->unknowns * s->systems));
-  d.b_start = plus(k, d.b_start, times_int(k, skipped, s->b_strides[1]));
+  d.a_start =
+      plus(k, given[A_START], times_int(k, matrix, s->layout.unknowns * s->layout.unknowns));
+  d.b_start = plus(k, given[B_START], times_int(k, matrix, s->layout.unknowns * s->layout.systems));
+  d.b_start = plus(k, d.b_start, times_int(k, skipped, s->layout.b_strides[1]));
 
   stage_tiles(&d);
   pn_k_barrier(k);
@@ -235,7 +227,7 @@ static void emit_diagonal(const solve *s, int count) {
   pn_k_end(k);
   pn_k_barrier(k);
   write_solution(&d);
-  pn_launch_kernel(emitter, 0, s->task->seconds * count / (double)s->unknowns);
+  pn_launch_kernel(emitter, 0, s->task->seconds * count / (double)s->layout.unknowns);
 }
 
 // A whole block after the first repeats the first's command, with other numbers.
@@ -255,8 +247,8 @@ static void solve_diagonal(const solve *s, span part) {
   pn_command *command = &commands->at[commands->count - 1];
   pn_word *words = command->launch.words.at;
   words[SYSTEM_COUNT].value = systems.count;
-  words[A_START].value = first * (s->unknowns + 1);
-  words[B_START].value = first * s->b_strides[0] + systems.start * s->b_strides[1];
+  words[A_START].value = first * (s->layout.unknowns + 1);
+  words[B_START].value = first * s->layout.b_strides[0] + systems.start * s->layout.b_strides[1];
   command->launch.blocks =
       s->problem->batch * pn_ceil_div(systems.count, (int64_t)WAVES * s->wave_systems);
 }
@@ -273,11 +265,13 @@ static void subtract_found(const solve *s, span found, span rest) {
   found = stored(s, found);
   rest = stored(s, rest);
   bool left = s->problem->left_side;
-  pn_view weights = view_of(s->a, s->a_strides, rest, found);
-  pn_view known = view_of(s->b, s->b_strides, found, systems);
-  pn_view result = view_of(s->b, s->b_strides, rest, systems);
-  pn_matrix_strides of_a = {s->unknowns * s->unknowns, s->a_strides[left], s->a_strides[!left]};
-  pn_matrix_strides of_b = {s->unknowns * s->systems, s->b_strides[left], s->b_strides[!left]};
+  pn_view weights = view_of(s->a, s->layout.a_strides, rest, found);
+  pn_view known = view_of(s->b, s->layout.b_strides, found, systems);
+  pn_view result = view_of(s->b, s->layout.b_strides, rest, systems);
+  pn_matrix_strides of_a = {s->layout.unknowns * s->layout.unknowns, s->layout.a_strides[left],
+                            s->layout.a_strides[!left]};
+  pn_matrix_strides of_b = {s->layout.unknowns * s->layout.systems, s->layout.b_strides[left],
+                            s->layout.b_strides[!left]};
   int64_t bytes = pn_dtype_bytes(s->b->dtype);
   int64_t aligned = pn_gcd(pn_gcd(weights.offset, known.offset), pn_gcd(result.offset, 16 / bytes));
   pn_routine *routine = PN_NEW(s->codegen->arena, pn_routine);
@@ -318,20 +312,16 @@ static void solve_span(const solve *s, span part) {
 
 void pn_emit_substitution(pn_codegen *codegen, const pn_task *task) {
   const pn_solver_problem *p = &task->routine->solver;
-  bool left = p->left_side, by_columns = left != p->transpose;
   solve s = {codegen,
              task,
              p,
              task->operands.at[1].tensor,
              task->operands.at[0].tensor,
-             left ? p->m : p->n,
-             left ? p->n : p->m,
-             .forward = p->lower == by_columns,
+             pn_solve_layout_of(p),
              .first_command = codegen->commands->count};
-  s.a_strides[!by_columns] = s.b_strides[!left] = 1;
-  s.a_strides[by_columns] = s.unknowns;
-  s.b_strides[left] = p->m;
-  int64_t spread = pn_ceil_div(p->batch * s.systems, (int64_t)WAVES * codegen->target->processors);
-  s.wave_systems = (int)pn_min(pn_min(spread, pn_ceil_div(s.systems, WAVES)), MOST_WAVE_SYSTEMS);
-  solve_span(&s, (span){0, s.unknowns});
+  int64_t spread =
+      pn_ceil_div(p->batch * s.layout.systems, (int64_t)WAVES * codegen->target->processors);
+  s.wave_systems =
+      (int)pn_min(pn_min(spread, pn_ceil_div(s.layout.systems, WAVES)), MOST_WAVE_SYSTEMS);
+  solve_span(&s, (span){0, s.layout.unknowns});
 }
