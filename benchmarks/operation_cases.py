@@ -193,6 +193,7 @@ def _dot() -> Iterator[list[Case]]:
     yield case("f32", jnp.matmul, (64, MILLION), (MILLION, 32), streams=True)
     yield case("f32 f64", jnp.matmul, (MILLION, 4, 4), (MILLION, 4, 4), streams=True)
     yield case("bf16", jnp.matmul, (1000, 100, 50), (1000, 50, 100))
+    yield case("f32", jnp.matmul, (24, 20, 100_000), (24, 100_000, 20), streams=True)
 
 
 def _convolution() -> Iterator[list[Case]]:
@@ -204,10 +205,15 @@ def _convolution() -> Iterator[list[Case]]:
             x, w, (stride, stride), "SAME", dimension_numbers=layout, feature_group_count=groups
         )
 
+    def each_gradient(x: Array, w: Array) -> Array:
+        return jax.vmap(lambda x: jax.grad(lambda w: jnp.sin(conv(x[None], w) / 16).sum())(w))(x)
+
     yield case("layer", "f32 bf16", conv, (32, 56, 56, 128), (3, 3, 128, 128))
     yield case("layer", "f64", conv, (8, 29, 31, 33), (3, 3, 33, 47))
     yield case("stem", "bf16", partial(conv, stride=2), (32, 224, 224, 3), (7, 7, 3, 64))
     yield case("depthwise", "bf16", conv, (32, 56, 56, 192), (7, 7, 1, 192))
+    yield case("depthwise", "f32", partial(conv, stride=2), (32, 56, 56, 144), (5, 5, 1, 144))
+    yield case("kernel gradients", "f32", each_gradient, (256, 16, 16, 24), (3, 3, 24, 40))
     yield case("image", "f32", conv, (1, 4096, 4096, 1), (5, 5, 1, 1))
     yield case("signal", "f32", jnp.convolve, (4 * MILLION,), (129,))
 
@@ -231,9 +237,12 @@ def _factorisation() -> Iterator[list[Case]]:
 
     yield case(jnp.linalg.cholesky, "f32 f64", 2048)
     yield case(jnp.linalg.cholesky, "f32", 100_000, 6)
+    yield case(jnp.linalg.cholesky, "f32", 50_000, 20)
     yield case(jnp.linalg.cholesky, "f32", 1000, 50)
     yield case(jnp.linalg.inv, "f32", 1025)
     yield case(jnp.linalg.inv, "f32 f64", 100_000, 4)
+    yield case(jnp.linalg.inv, "f32", 50_000, 12)
+    yield case(jnp.linalg.inv, "f64", 2000, 32)
     yield case(jnp.linalg.inv, "f32", 1000, 33)
     yield case(qr, "f32", 512)
     yield case(qr, "f32", 200, 16)
