@@ -148,12 +148,13 @@ def test_the_gradient_of_a_max_pool_goes_to_the_first_maximum(sizes, strides, pa
     assert_like_xla(jax.grad(pooled), normal((14, 17, 3), np.float32).round() - 3)
 
 
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2), (3, 4)])
 @pytest.mark.parametrize("taps, dtype", [((7, 7), jnp.bfloat16), ((4, 5), np.float32)])
-def test_a_wide_depthwise_filter(taps, dtype):
+def test_a_wide_depthwise_filter(taps, dtype, strides):
     def convolve(x, w):
         layout = "NHWC", "HWIO", "NHWC"
         return lax.conv_general_dilated(
-            x, w, (1, 1), ((3, 2), (-1, 4)), dimension_numbers=layout, feature_group_count=16
+            x, w, strides, ((3, 2), (-1, 4)), dimension_numbers=layout, feature_group_count=16
         )
 
     x, w = normal((2, 9, 13, 16), dtype), normal((*taps, 1, 16), dtype)

@@ -63,7 +63,16 @@ def test_cholesky_is_nan_only_where_it_fails(size):
 
 @pytest.mark.parametrize(
     "batch, size, columns, dtype",
-    [((2,), 3, 2, C64), ((), 9, 1, C128), ((), 10, 3, F32), ((3,), 9, 1, F64), ((2,), 9, 4, C64)],
+    [
+        ((2,), 3, 2, C64),
+        ((), 9, 1, C128),
+        ((), 10, 3, F32),
+        ((3,), 9, 1, F64),
+        ((2,), 9, 4, C64),
+        ((3,), 16, 21, F32),
+        ((2,), 19, 9, F64),
+        ((), 32, 8, F32),
+    ],
 )
 def test_triangular_solve(batch, size, columns, dtype):
     a = normal((*batch, size, size), dtype) / 4 + 2 * np.eye(size, dtype=dtype)

@@ -38,7 +38,7 @@ static const char *why_closed(const pn_step *step) {
   if (!step->task) return NULL;
   switch (step->task->kind) {
   case PN_TASK_ROUTINE:
-    if (!pn_is_generated_solver(step->task->routine)) return "is a library call";
+    if (pn_calls_library(step->task->routine)) return "is a library call";
     // Falls through.
   case PN_TASK_OWN_EMITTER: return "has kernels of its own";
   case PN_TASK_FOREIGN_CALL: return "calls an FFI handler";

@@ -287,7 +287,7 @@ static void describe_task(describer *d, const pn_task *task) {
   begin_inputs(d);
   ADD_INPUTS(d, {"memory_read", traffic.read}, {"memory_written", traffic.written});
   if (task->routine) {
-    if (!pn_is_wave_solver(task->routine)) out->kind = PN_STEP_LIBRARY;
+    if (pn_calls_library(task->routine)) out->kind = PN_STEP_LIBRARY;
     describe_routine(d, task->routine);
     pn_estimate estimate = pn_routine_time_given(d->target, task->routine, traffic);
     out->seconds = estimate.seconds;

@@ -50,6 +50,15 @@ int64_t pn_solver_order(const pn_routine *routine) {
   return pn_max(p->m, p->n);
 }
 
+// Many right-hand sides of a larger triangle do better to share it, as a solve in blocks does.
+bool pn_is_wave_solver(const pn_routine *routine) {
+  enum { FEW_SYSTEMS = 8 };
+  if (!pn_is_generated_solver(routine)) return false;
+  bool has_many = routine->kind == PN_ROUTINE_TRIANGULAR_SOLVE &&
+                  pn_min(routine->solver.m, routine->solver.n) > FEW_SYSTEMS;
+  return pn_solver_order(routine) <= (has_many ? PN_SOLVE_TILE / 2 : PN_SOLVE_TILE);
+}
+
 static pn_solver_array matrix(pn_dtype dtype, int64_t rows, int64_t columns) {
   return (pn_solver_array){dtype, 2, rows, columns};
 }

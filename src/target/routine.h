@@ -177,10 +177,13 @@ static inline bool pn_is_generated_solver(const pn_routine *routine) {
   return routine->kind >= PN_ROUTINE_CHOLESKY && routine->solver.block;
 }
 
-// Its matrix is one tile, whose rows the lanes of a wave keep in registers.
-static inline bool pn_is_wave_solver(const pn_routine *routine) {
-  return pn_is_generated_solver(routine) && pn_solver_order(routine) <= PN_SOLVE_TILE;
+// A generated solve does so for the products between its blocks.
+static inline bool pn_calls_library(const pn_routine *routine) {
+  return !pn_is_generated_solver(routine) || pn_solver_order(routine) > routine->solver.block;
 }
+
+// A generated solver for which the lanes of a wave keep the rows of the matrix in registers.
+bool pn_is_wave_solver(const pn_routine *routine);
 
 // The shared memory for a block of a generated solve: padded tiles of its triangle and its sides.
 static inline int64_t pn_solve_block_bytes(int64_t block, pn_dtype dtype) {

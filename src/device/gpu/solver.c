@@ -198,10 +198,10 @@ static pn_status upload_pointers(pn_solver_call *c, const pn_solver_arrays *arra
   c->pointers[1] = (pn_pointer *)c->pointers[0] + c->count;
   pn_pointer *pointers = pn_malloc((size_t)bytes);
   if (!pointers) return pn_out_of_memory();
-  for (int i = 0; i < 2 * c->count; i++) {
-    int array = i / c->count;
-    pointers[i] = (uintptr_t)arrays->arrays[array] +
-                  i % c->count * pn_solver_array_bytes(arrays->signature.arrays[array]);
+  for (int array = 0, next = 0; array < 2; array++) {
+    int64_t stride = pn_solver_array_bytes(arrays->signature.arrays[array]);
+    for (int i = 0; i < c->count; i++)
+      pointers[next++] = (uintptr_t)arrays->arrays[array] + i * stride;
   }
   pn_status status =
       device->backend->upload(device, device->stream, (uintptr_t)c->pointers[0], pointers, bytes);

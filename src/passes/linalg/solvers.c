@@ -50,7 +50,7 @@ pn_values pn_solve(pn_builder *builder, pn_routine_kind kind, pn_solver_problem 
   pn_routine *routine = pn_new_routine(builder, kind, first->type.dtype);
   routine->solver = problem;
   routine->solver.block = generated_block(pn_target_of(builder), routine);
-  if (routine->solver.block && !pn_is_wave_solver(routine))
+  if (routine->solver.block && pn_calls_library(routine))
     routine->workspace_bytes = PRODUCT_WORKSPACE;
   pn_signature signature = pn_solver_signature(routine);
   routine->in_place = signature.in_place;
