@@ -2,13 +2,14 @@
 
 import functools
 import os
-import time
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
+
+from workloads.timing import timed
 
 LAYERS, BATCH, WIDTH = 12, 8192, 1024
 
@@ -32,9 +33,7 @@ def gradient(policy: Any) -> Any:
 
 
 def seconds(compiled: Any, args: Any) -> float:
-    start = time.perf_counter()
-    compiled(*args).block_until_ready()
-    return time.perf_counter() - start
+    return timed(lambda: compiled(*args).block_until_ready())[0]
 
 
 def main() -> None:
