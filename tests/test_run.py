@@ -60,6 +60,17 @@ def test_text_bytecode_and_stored_programs_run(command):
     assert "multiply" in command("explain scale.pnx").stdout
 
 
+def test_an_export_carries_linear_algebra_and_what_text_leaves_as_chlo(command):
+    model = jax.jit(lambda x: jnp.linalg.svdvals(jnp.sinh(x)))
+    Path("model.mlir").write_text(model.lower(X).as_text())
+    assert "with jax.export" in command("run model.mlir x.npy", 1).stderr
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("pinion.svd")]
+    exported = jax.export.export(model, disabled_checks=allowed)(X)
+    Path("model.mlirbc").write_bytes(exported.mlir_module_serialized)
+    command("run model.mlirbc x.npy -o y.npy")
+    assert_allclose(np.load("y.npy"), np.linalg.svd(np.sinh(X), compute_uv=False), rtol=1e-5)
+
+
 @once
 def test_a_stored_program_loads_without_a_compiler(command):
     settings = {"PINION_BACKEND": "host", "PINION_CACHE_DIR": "", "PINION_INTERPRET_BELOW": "0"}

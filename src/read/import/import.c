@@ -202,7 +202,7 @@ static void import_op(pn_import *import) {
   if (!handler) {
     bool is_chlo = pn_starts_with(pn_string_bytes(op->name), "chlo.");
     pn_reject(import, PN_UNIMPLEMENTED, "this op is not supported%s",
-              is_chlo ? "; lower CHLO to StableHLO first" : "");
+              is_chlo ? "; write the program with jax.export, which expands CHLO" : "");
   }
   if (handler->operand_count != PN_VARIADIC && handler->operand_count != import->operands.count) {
     pn_reject(import, PN_INVALID_ARGUMENT, "the number of operands is %d, but must be %d",
