@@ -198,6 +198,26 @@ def test_rows_that_are_masked_everywhere(check, fill, heads, planned):
     assert np.isnan(widen(out[0, 70:])).all() == (fill == -np.inf)
 
 
+def with_a_least_sum(scores, mask, v):
+    weights = jnp.where(mask, jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1)[..., None])), 0)
+    return weights @ v / jnp.maximum(weights.sum(-1, keepdims=True), 1e-6)
+
+
+def with_the_unmasked_sum(scores, mask, v):
+    total = jnp.exp(scores - scores.max(-1, keepdims=True)).sum(-1)
+    return jnp.where(mask, jax.nn.softmax(scores), 0) @ v, total
+
+
+@pytest.mark.parametrize("finish", [with_a_least_sum, with_the_unmasked_sum])
+def test_each_result_of_an_empty_row_is_zero_or_nan_as_written(check, finish):
+    def function(q, k, v, lengths):
+        mask = jnp.arange(400) < lengths[:, None]
+        return finish(jnp.where(mask, q @ k.T / 6, -jnp.inf), mask, v)
+
+    arguments = *(x[0, :, 0] for x in inputs(queries=4, keys=400)), np.int32([70, 0, 400, 0])
+    check(function, *arguments, kernels=1, planned=r"\d splits")
+
+
 def soft_cap(q, k, v):
     return attend(q, k, v, score=lambda s: causal(2 * jnp.tanh(s / 2)))
 

@@ -143,7 +143,10 @@ bool pn_rescales(const pn_attention_group *group, pn_sink *sink) {
   monomial m;
   if (sink->along != group->keys || sink->matrix_after || !factorise(sink->weight, &m))
     return false;
-  if (!take_factor(&m, (factor){.value = group->inputs[0].parameter})) return false;
+  const factor *exponential = find_factor(&m, (factor){.value = group->inputs[0].parameter});
+  if (!exponential) return false;
+  bool under_choice = exponential->under_choice;
+  take_factor(&m, *exponential);
   pn_scaling scaling = PN_UNSCALED;
   const factor *normaliser = sink->kind == PN_SINK_MIX ? find_normaliser(group, &m) : NULL;
   if (normaliser) {
@@ -154,6 +157,7 @@ bool pn_rescales(const pn_attention_group *group, pn_sink *sink) {
     if (!is_free_of_statistics(group, f->value)) return false;
   }
   sink->scaling = scaling;
+  sink->drops_nan = under_choice && scaling != PN_OVER_FIRST_SUM;
   return true;
 }
 

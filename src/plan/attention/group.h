@@ -53,6 +53,7 @@ struct pn_sink {
   pn_on_axes result;     // and that after the transposes and the rounding that follow a mix.
   uint64_t after;        // The sinks that it depends on.
   pn_scaling scaling;
+  bool drops_nan; // A choice of zero stands between the exponential and the weight.
   pn_pass *pass;
   const pn_shortcut *shortcut;
   pn_value *unrounded; // Its result in the new graph.
@@ -126,7 +127,8 @@ pn_attention_groups pn_find_attention_groups(pn_planner *planner, const pn_graph
 pn_value *pn_unscale_score(pn_builder *scalars, pn_attention_group *group, pn_value *score);
 pn_value *pn_factor_sum(pn_builder *scalars, const pn_value *left, const pn_value *right);
 
-// Whether a sink can be computed while the maximum is still being found. Sets its scaling.
+// Whether a sink can be computed while the maximum is still being found. Sets its `scaling` and
+// `drops_nan`.
 bool pn_rescales(const pn_attention_group *group, pn_sink *sink);
 const pn_shortcut *pn_find_shortcut(const pn_attention_group *group, const pn_sink *sum,
                                     const pn_sink *mix);

@@ -76,13 +76,9 @@ static pn_value *join_splits(pn_builder *builder, const pn_attention_group *grou
   pn_values totals = pn_reduce(builder, (pn_values){parts, count}, (pn_values){inits, count},
                                PN_INTS(0), rescaling_sums(builder->arena, count, group->scale));
   if (count == 1) return totals.at[0];
-  double empty = NAN;
-  for (int i = 0; i < sink->pass->count; i++) {
-    if (sink->pass->sinks[i]->scaling == PN_NONZERO_OVER_FIRST_SUM) empty = 0;
-  }
   pn_value *total =
       sink->scaling ? pn_binary(builder, PN_OP_DIVIDE, totals.at[1], totals.at[2]) : totals.at[1];
-  return where_equal(builder, totals.at[0], -INFINITY, empty, total);
+  return where_equal(builder, totals.at[0], -INFINITY, sink->drops_nan ? 0 : NAN, total);
 }
 
 // The partial results of a node's reduction, folded along their first dimension.
