@@ -65,6 +65,11 @@ LARGE = {
         (32, 1, 3, 5),
         convolution((1, 2), "SAME", feature_group_count=32),
     ),
+    "multiplier": (
+        (4, 16, 23, 24),
+        (48, 1, 3, 3),
+        convolution((1, 1), "SAME", feature_group_count=16),
+    ),
     "one dimension": ((3, 32, 70), (16, 32, 5), convolution((2,), [(1, 2)], lhs_dilation=(3,))),
     "three dimensions": ((2, 9, 6, 7, 8), (16, 9, 2, 3, 3), convolution((1, 2, 1), "SAME")),
 }

@@ -136,7 +136,7 @@ def test_a_failure_stays_in_its_own_small_matrix(size, dtype):
         return factor, jax.scipy.linalg.cho_solve((factor, True), b), jnp.linalg.solve(a, b)
 
     factor, *found = run(solutions, a, b)
-    assert np.isnan(factor[~sound, -1]).all()
+    assert np.isnan(factor[~sound, -1, -1]).all()
     for x in found:
         assert_close(x[sound], np.linalg.solve(a[sound].astype(F64), b[sound]), ulps=1000)
 
@@ -237,6 +237,29 @@ def test_svd(shape, dtype):
         assert_orthonormal(adjoint(vh))
         rank = s.shape[-1]
         assert_close((u[..., :rank] * s[..., None, :]) @ vh[..., :rank, :], a)
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (4, 4), (4, 2), (1, 3)])
+def test_svd_of_many_tiny_matrices(shape, dtype):
+    """With repeated, graded and zero values, extreme scales, and matrices that are already done."""
+    count, rank = 600, min(shape)
+    left, right = (np.linalg.qr(normal((count, n, rank), F64, i))[0] for i, n in enumerate(shape))
+    spectra = normal((count, rank), F64, 2)
+    spectra[:200] = spectra[:200].round()
+    spectra[200:400] *= 10.0 ** (4 * spectra[400:]).round()
+    a = (left * spectra[:, None]) @ right.mT
+    a[-4:] = np.zeros(shape), np.eye(*shape), -np.eye(*shape)[::-1], np.ones(shape)
+    a /= np.maximum(abs(a).max((1, 2), keepdims=True), 1e-30)
+    scales = np.resize([1, 1e-30, 1e30], count)[:, None]
+    given = (a * scales[..., None]).astype(dtype)
+    u, values, vh = run(jnp.linalg.svd, np.concatenate([given, np.full_like(given[:1], np.inf)]))
+    assert np.isnan(values[-1]).all()
+    u, values, vh = u[:-1], values[:-1] / scales, vh[:-1]
+    assert_close(values, np.linalg.svd(a, compute_uv=False), ulps=10, dtype=dtype)
+    assert_close((u[..., :rank] * values[:, None]) @ vh[:, :rank], a, ulps=100, dtype=dtype)
+    assert_orthonormal(u)
+    assert_orthonormal(vh)
 
 
 @square

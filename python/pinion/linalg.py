@@ -16,8 +16,9 @@ from jax.lax import linalg
 from pinion import compat
 from pinion.compat import lowering
 
-# From this many tridiagonal systems on, one loop over all of them beats a library call for each.
-_MANY_SYSTEMS = 16
+# A library takes tridiagonal systems one right-hand side after another, and a loop takes them all
+# at once but a row after another. The loop wins from so many of them on, unless they are long.
+_MANY_SYSTEMS, _ROWS_PER_CALL = 16, 256
 
 
 def register() -> None:
@@ -70,8 +71,9 @@ def _cholesky_update(upper: Array, vector: Array) -> Array:
 
 
 def _lower_tridiagonal_solve(ctx: Any, *operands: Any, perturb_singular: bool = False) -> Any:
-    *batch, size, _ = ctx.avals_out[0].shape
-    if size >= 3 and math.prod(batch) < _MANY_SYSTEMS and not perturb_singular:
+    *batch, size, columns = ctx.avals_out[0].shape
+    few = math.prod(batch) * columns < max(_MANY_SYSTEMS, size // _ROWS_PER_CALL)
+    if size >= 3 and few and not perturb_singular:
         return _call("tridiagonal_solve")(ctx, *operands)
     rule = mlir.lower_fun(_tridiagonal_solve, multiple_results=False)
     return rule(ctx, *operands, perturb_singular=perturb_singular)

@@ -17,6 +17,15 @@ pn_values pn_lower_solver_call(pn_builder *builder, const pn_node_spec *spec);
 // arithmetic, which fuse with their surroundings.
 enum { PN_LARGEST_UNROLLED = 8 };
 
+// A batch of such matrices, in which each entry is an array with one element for each of them.
+typedef struct {
+  int rows, columns;
+  pn_value *at[PN_LARGEST_UNROLLED][PN_LARGEST_UNROLLED];
+} pn_small_matrix;
+
+pn_small_matrix pn_split_entries(pn_builder *builder, pn_value *a);
+pn_value *pn_join_entries(pn_builder *builder, const pn_small_matrix *e);
+
 // The lower factor, from the lower triangle. It is NaN unless the matrix is positive definite.
 pn_value *pn_unrolled_cholesky(pn_builder *builder, pn_value *a);
 
@@ -28,8 +37,10 @@ pn_value *pn_unrolled_triangular_solve(pn_builder *builder, pn_value *a, pn_valu
 
 enum { PN_LARGEST_JACOBI = 4 };
 
-// From the lower triangle of finite real matrices. The values rise.
-void pn_jacobi_eigh(pn_builder *builder, pn_value *a, pn_value **vectors, pn_value **values);
+// Both take finite real matrices. The first reads the lower triangle, and gives the vectors and the
+// rising values. The second takes no wide matrix, and gives the falling values, all of u, and v.
+pn_values pn_jacobi_eigh(pn_builder *builder, pn_value *a);
+pn_values pn_jacobi_svd(pn_builder *builder, pn_value *a);
 
 // For targets without libraries, and matrices of any size. Each gives the results of the routine of
 // that kind, as row-major matrices and with `info` last. `.at` is NULL if there is no such

@@ -97,16 +97,24 @@ static pn_values apply_q(pn_builder *builder, const pn_node_spec *spec) {
       pn_solve(builder, PN_ROUTINE_APPLY_Q, problem, PN_VALUES(c, a, taus), false).at[0]);
 }
 
+static bool suits_jacobi(const pn_builder *builder, const pn_value *a) {
+  return pn_is_gpu(pn_target_of(builder)) && !pn_is_complex(a->type.dtype) && !pn_is_empty(a) &&
+         pn_last_dim(a, 2) <= PN_LARGEST_JACOBI;
+}
+
+static pn_values nan_unless_finite(pn_builder *builder, pn_value *a, pn_values results) {
+  pn_value *finite = are_finite(builder, a),
+           **out = PN_NEW_ARRAY(builder->arena, pn_value *, results.count);
+  for (int i = 0; i < results.count; i++) out[i] = pn_nan_unless(builder, finite, results.at[i]);
+  return (pn_values){out, results.count};
+}
+
 static pn_values eigh(pn_builder *builder, const pn_node_spec *spec) {
   pn_solver_problem problem = {.lower = is_set(spec, "lower")};
-  pn_value *a = pn_triangle(builder, spec->operands.at[0], problem.lower), *vectors, *values;
-  if (!pn_is_gpu(pn_target_of(builder)) || pn_is_complex(a->type.dtype) || pn_is_empty(a) ||
-      pn_last_dim(a, 1) > PN_LARGEST_JACOBI) {
-    return iterate(builder, PN_ROUTINE_EIGH, problem, a);
-  }
-  pn_jacobi_eigh(builder, problem.lower ? a : pn_adjoint(builder, a), &vectors, &values);
-  pn_value *finite = are_finite(builder, a);
-  return OUTPUTS(pn_nan_unless(builder, finite, vectors), pn_nan_unless(builder, finite, values));
+  pn_value *a = pn_triangle(builder, spec->operands.at[0], problem.lower);
+  if (!suits_jacobi(builder, a)) return iterate(builder, PN_ROUTINE_EIGH, problem, a);
+  return nan_unless_finite(builder, a,
+                           pn_jacobi_eigh(builder, problem.lower ? a : pn_adjoint(builder, a)));
 }
 
 // A wide matrix is the adjoint of a tall one, with the two sets of vectors exchanged.
@@ -120,11 +128,14 @@ static pn_values svd(pn_builder *builder, const pn_node_spec *spec) {
       .left_vectors = vectors,
       .right_vectors = vectors,
       .full_matrices = full || pn_last_dim(a, 2) <= PN_LARGEST_BATCHED_SVD};
-  pn_values out = iterate(builder, PN_ROUTINE_SVD, problem, a);
-  if (!vectors) return OUTPUTS(out.at[1]);
-  pn_value *u = out.at[2], *v = out.at[3];
+  // The routine's first result is the matrix that it has destroyed.
+  pn_value *const *out = suits_jacobi(builder, a)
+                             ? nan_unless_finite(builder, a, pn_jacobi_svd(builder, a)).at
+                             : iterate(builder, PN_ROUTINE_SVD, problem, a).at + 1;
+  if (!vectors) return OUTPUTS(out[0]);
+  pn_value *u = out[1], *v = out[2];
   if (!full) u = pn_slice_along(builder, u, pn_rank(u) - 1, 0, pn_last_dim(a, 1));
-  return OUTPUTS(out.at[1], wide ? v : u, pn_adjoint(builder, wide ? u : v));
+  return OUTPUTS(out[0], wide ? v : u, pn_adjoint(builder, wide ? u : v));
 }
 
 static pn_value *shift_columns(pn_builder *builder, pn_value *x, int64_t by) {

@@ -1,21 +1,15 @@
-// Small factorisations and solves, written out entry by entry. Each entry is an array with one
-// element for each matrix of the batch, so the whole algorithm is elementwise.
+// Small factorisations and solves, written out entry by entry, so that they are elementwise.
 #include "passes/linalg/lowerings.h"
 
-typedef struct {
-  int rows, columns;
-  pn_value *at[PN_LARGEST_UNROLLED][PN_LARGEST_UNROLLED];
-} entries;
-
-static entries entries_of(pn_builder *builder, pn_value *a) {
-  entries e = {.rows = (int)pn_last_dim(a, 2), .columns = (int)pn_last_dim(a, 1)};
+pn_small_matrix pn_split_entries(pn_builder *builder, pn_value *a) {
+  pn_small_matrix e = {.rows = (int)pn_last_dim(a, 2), .columns = (int)pn_last_dim(a, 1)};
   for (int i = 0; i < e.rows; i++) {
     for (int j = 0; j < e.columns; j++) e.at[i][j] = pn_submatrix(builder, a, i, j, 1, 1);
   }
   return e;
 }
 
-static pn_value *matrix_of(pn_builder *builder, const entries *e) {
+pn_value *pn_join_entries(pn_builder *builder, const pn_small_matrix *e) {
   pn_value *rows[PN_LARGEST_UNROLLED];
   int rank = pn_rank(e->at[0][0]);
   for (int i = 0; i < e->rows; i++) {
@@ -29,7 +23,7 @@ static pn_value *less_product(pn_builder *builder, pn_value *x, pn_value *a, pn_
 }
 
 pn_value *pn_unrolled_cholesky(pn_builder *builder, pn_value *a) {
-  entries e = entries_of(builder, a);
+  pn_small_matrix e = pn_split_entries(builder, a);
   pn_value *root = NULL;
   for (int j = 0; j < e.columns; j++) {
     for (int i = j; i < e.rows; i++) {
@@ -50,11 +44,11 @@ pn_value *pn_unrolled_cholesky(pn_builder *builder, pn_value *a) {
   for (int i = 0; i < e.rows; i++) {
     for (int j = 0; j <= i; j++) e.at[i][j] = pn_nan_unless(builder, definite, e.at[i][j]);
   }
-  return matrix_of(builder, &e);
+  return pn_join_entries(builder, &e);
 }
 
 // Swaps row k with the first at or below it whose entry in column k is largest, and returns that.
-static pn_value *swap_in_pivot(pn_builder *builder, entries *e, int k) {
+static pn_value *swap_in_pivot(pn_builder *builder, pn_small_matrix *e, int k) {
   pn_type index_type = {PN_S32, e->at[0][0]->type.dims};
   pn_value *pivot = pn_full(builder, index_type, k), *largest = pn_magnitude(builder, e->at[k][k]);
   for (int i = k + 1; i < e->rows; i++) {
@@ -75,7 +69,7 @@ static pn_value *swap_in_pivot(pn_builder *builder, entries *e, int k) {
 }
 
 void pn_unrolled_lu(pn_builder *builder, pn_value *a, pn_value **factors, pn_value **pivots) {
-  entries e = entries_of(builder, a);
+  pn_small_matrix e = pn_split_entries(builder, a);
   pn_value *swaps[PN_LARGEST_UNROLLED];
   int steps = (int)pn_min(e.rows, e.columns);
   for (int k = 0; k < steps; k++) {
@@ -91,7 +85,7 @@ void pn_unrolled_lu(pn_builder *builder, pn_value *a, pn_value **factors, pn_val
       }
     }
   }
-  *factors = matrix_of(builder, &e);
+  *factors = pn_join_entries(builder, &e);
   *pivots = pn_reshape(builder, pn_concatenate(builder, (pn_values){swaps, steps}, pn_rank(a) - 1),
                        pn_ints_joined(builder->arena, pn_batch_dims(a, 2), PN_INTS(steps)));
 }
@@ -100,7 +94,7 @@ void pn_unrolled_lu(pn_builder *builder, pn_value *a, pn_value **factors, pn_val
 // transposed system.
 pn_value *pn_unrolled_triangular_solve(pn_builder *builder, pn_value *a, pn_value *b,
                                        const pn_solver_problem *how) {
-  entries e = entries_of(builder, a);
+  pn_small_matrix e = pn_split_entries(builder, a);
   bool transposed = how->transpose == how->left_side, forward = how->lower != transposed;
   int n = e.rows, dimension = pn_rank(b) - (how->left_side ? 2 : 1);
   pn_value *unknowns[PN_LARGEST_UNROLLED];

@@ -69,11 +69,16 @@ static pn_values expand(pn_builder *builder, const pn_node_spec *dot) {
       PN_VALUES(pn_transpose(builder, pn_convert(builder, sum, result.dtype), moved_to)));
 }
 
-// Whether the depth, and not the free part, lies last in memory.
-static bool contracts_last(const pn_factor *f) {
+// The dimension along which neighbours in memory lie.
+static int minor_dimension(const pn_factor *f) {
   int last = pn_rank(f->value) - 1;
   while (last > 0 && pn_dim(f->value, last) == 1) last--;
-  return pn_ints_find(f->free, last) < 0;
+  return last;
+}
+
+// Whether the depth, and not the free part, lies last in memory.
+static bool contracts_last(const pn_factor *f) {
+  return pn_ints_find(f->free, minor_dimension(f)) < 0;
 }
 
 // The operand as a batch of matrices, with whichever of its two parts lies last kept last.
@@ -263,6 +268,12 @@ static pn_value *bytes_on_matrix_units(pn_builder *builder, const pn_target *tar
   return pn_convert(builder, pn_reduce_with(builder, PN_OP_ADD, parts, PN_INTS(0)), result);
 }
 
+// Matrices that lie interleaved have to be pulled apart for tiles, but not for a reduction.
+static double parting_time(const pn_target *target, const pn_factor *f) {
+  if (pn_ints_find(f->batch, minor_dimension(f)) < 0) return 0;
+  return pn_streaming_time(target, 2 * (double)pn_byte_size(f->value->type), 0);
+}
+
 // A library needs overlapping windows written out, where a generated kernel reads them in place.
 static double unfolding_time(const pn_target *target, const pn_value *operand) {
   const pn_value *x = operand;
@@ -328,7 +339,8 @@ static pn_values prepare_rule(pn_builder *builder, const pn_node_spec *dot, cons
       pn_gemm_time(target, p.dtype, &p.gemm) + (pn_is_gpu(target) ? target->launch_seconds : 0);
   for (int side = 0; side < 2; side++) library += unfolding_time(target, p.sides[side].value);
   if (pn_is_opencl(target)) library = INFINITY;
-  if (pn_reduction_time(target, p.dtype, &p.gemm) <= fmin(library, tiling.seconds))
+  double parting = parting_time(target, &p.sides[0]) + parting_time(target, &p.sides[1]);
+  if (pn_reduction_time(target, p.dtype, &p.gemm) <= fmin(library, tiling.seconds) + parting)
     return expand(builder, dot);
   int64_t splits = library_splits(target, &p);
   pn_value *result = tiling.seconds < library ? in_tiles(builder, &p, &tiling)

@@ -119,14 +119,18 @@ static bool finds_filter(const convolution *c) {
   return c->how->batch_groups > 1 || (c->how->feature_groups == 1 && has_large_kernel(c));
 }
 
-// cuDNN's engines tile the features. With one to a group, or with few of F32 under a wide filter or
-// in a filter's gradient, it takes longer than the windows do.
+// cuDNN's engines tile the features. With one to a group on either side, or with few of F32 under a
+// wide filter or in a filter's gradient, it takes longer than the windows do.
 static bool is_too_thin(const convolution *c) {
   const int64_t few_features = 8, colours = 4, many_taps = 25;
   bool plain = c->output.dtype == PN_F32 && group_count(c) == 1;
   if (finds_filter(c)) return plain && pn_dim(c->input, 0) <= few_features;
-  return is_depthwise(c) || (plain && !is_transposed(c) && pn_last_dim(c->kernel, 1) <= colours &&
-                             pn_ints_product(spatial_dims(c->kernel->type)) > many_taps);
+  int64_t inputs = pn_last_dim(c->kernel, 1), outputs = pn_dim(c->kernel, 0) / group_count(c);
+  bool fans =
+      group_count(c) > 1 && pn_min(inputs, outputs) == 1 && pn_max(inputs, outputs) <= few_features;
+  return is_depthwise(c) || fans ||
+         (plain && !is_transposed(c) && inputs <= colours &&
+          pn_ints_product(spatial_dims(c->kernel->type)) > many_taps);
 }
 
 bool pn_suits_convolution_library(const convolution *c) {
