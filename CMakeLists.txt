@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(pinion VERSION 0.2.0 LANGUAGES C)
+project(pinion VERSION 0.2.1 LANGUAGES C)
 
 option(PINION_TESTS "Build the C tests" OFF)
 option(PINION_WERROR "Treat warnings as errors" OFF)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
+import pinion
 from numeric import assert_agree, noise, on_xla
 
 
@@ -329,3 +330,13 @@ def test_a_gather_under_a_guard_survives_the_c_vectorizer(monkeypatch):
 
     monkeypatch.setenv("PINION_INTERPRET_BELOW", "0")
     check(both, noise(4, 4), noise(4, 1))
+
+
+def test_a_table_that_is_looked_up_often_is_computed_once():
+    def looked_up(features, weights, edges):
+        return (features * weights).sum(-1)[edges]
+
+    features, weights = (jax.ShapeDtypeStruct(s, np.float32) for s in ((100_000, 8, 16), (8, 16)))
+    edges = jax.ShapeDtypeStruct((1_000_000,), np.int32)
+    report = pinion.explain(looked_up, features, weights, edges, device="h100")
+    assert sum(step["flops"] for step in report.steps) < 4 * features.size

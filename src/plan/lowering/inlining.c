@@ -40,6 +40,7 @@ typedef struct {
   double evaluations, copies;
   bool forced; // It must be stored.
   bool is_update_target;
+  bool is_looked_up;   // By a gather, whose repeated reads share nothing.
   bool ends_transform; // Storing it would save storing the result of a transform.
   double size;         // In nodes, with its share of those inlined into it.
   int depth;
@@ -106,6 +107,7 @@ static void pass_on(chooser *c, const pn_value *value, const pn_value *operand, 
     add_reading(c, operand, (reading){signature, r.evaluations * fanout, r.copies * fanout});
   }
   if (d->count > MOST_TRACKED_READS) add_reading(c, operand, untracked);
+  c->demands[operand->id].is_looked_up |= d->is_looked_up;
 }
 
 // Stores `source`, and keeps the views that lead from it to `value`.
@@ -269,6 +271,7 @@ static void gather_demands(chooser *c, const pn_node *node) {
     return;
   }
   if (!node->results.count) return;
+  if (node->op == PN_OP_GATHER) c->demands[node->operands.at[0]->id].is_looked_up = true;
   const pn_value *result = node->results.at[0];
   demand *d = &c->demands[result->id];
   c->lowering->facts[result->id].in_pieces = wants_pieces(c, node);
@@ -298,7 +301,7 @@ static bool storing_pays(pn_lowering *lowering, const pn_value *value, const dem
     double reach = (double)(access->index->max - access->index->min + 1);
     input_bytes += fmin(count, reach) * pn_dtype_bytes(access->tensor->dtype);
   }
-  double passes = fmin(d->count, d->evaluations / count);
+  double passes = fmin(d->is_looked_up ? INFINITY : d->count, d->evaluations / count);
   // A thread shares what a broadcast repeats among the few points that it takes at once. That is
   // too unsure to count on for a long computation.
   double sharers = instructions > LONG_COMPUTATION ? 1 : PN_FEW_POINTS;
