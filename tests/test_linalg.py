@@ -61,6 +61,14 @@ def test_cholesky_is_nan_only_where_it_fails(size):
     assert_like_xla(linalg.cholesky, a)
 
 
+@pytest.mark.parametrize("size, dtype", [(9, F32), (32, F64)])
+def test_a_nan_fails_all_of_a_cholesky_factor(size, dtype):
+    a = definite((3, size, size), dtype)
+    a[0, -1, -1] = a[2, 4, 2] = np.nan
+    failed = np.array([True, False, True])[:, None, None] & np.tri(size, dtype=bool)
+    np.testing.assert_array_equal(np.isnan(run(linalg.cholesky, a)), failed)
+
+
 @pytest.mark.parametrize(
     "batch, size, columns, dtype",
     [

@@ -206,12 +206,9 @@ static pn_estimate wave_solver_time(const pn_target *target, const pn_routine *r
   double lanes = (double)(p->batch * pn_ceil_power_of_two(rows));
   double computing = lanes * shuffles * pn_dtype_bytes((pn_dtype)routine->dtype) / 4 /
                      (shuffled_lanes * target->processors * target->clock_hz);
+  double column_cycles = solves ? 40 : pivots ? 360 : 170;
   double waiting = target->launch_seconds + 2 * target->cache_latency +
-                   columns *
-                       (solves   ? 40
-                        : pivots ? 360
-                                 : 170) /
-                       target->clock_hz;
+                   columns * column_cycles / target->clock_hz;
   double memory = (traffic.read + traffic.written) / target->memory_bandwidth;
   return (pn_estimate){waiting + pn_blend(memory, computing),
                        pn_largest_limit(memory, 0, computing, waiting)};

@@ -35,8 +35,12 @@ static void *real_vector(const lapack_call *c, int index) {
   return c->reals + (size_t)index * c->n * real_bytes(c);
 }
 
+// OpenBLAS may take a NaN for a positive pivot. It spreads from there to the last one.
 static void cholesky(const lapack_call *c) {
   pn_lapack.potrf[c->type](triangle(c), &c->n, c->arrays[0], &c->n, c->info, 1);
+  size_t last = ((size_t)c->n * c->n - 1) << c->is_complex;
+  double pivot = c->precision ? ((double *)c->arrays[0])[last] : ((float *)c->arrays[0])[last];
+  if (isnan(pivot)) *c->info = c->n;
 }
 
 static void triangular_solve(const lapack_call *c) {

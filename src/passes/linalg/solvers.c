@@ -126,7 +126,6 @@ pn_value *pn_lower_triangular_solve(pn_builder *builder, const pn_node_spec *spe
   // Read as column-major, a x = b says x' a' = b'. A vector is its own transpose in memory, so it
   // can stay on the left side, where libraries are quicker.
   bool is_vector = how.left_side && pn_last_dim(b, 1) == 1;
-
   how.lower = !how.lower;
   how.left_side = is_vector || !how.left_side;
   how.transpose = how.transpose != is_vector;

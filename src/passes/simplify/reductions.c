@@ -71,13 +71,9 @@ static pn_value *scan_rows_instead(pn_builder *builder, const pn_node_spec *spec
 }
 
 static const pn_rule rules[] = {
-    {PN_OP_REDUCE, .values = combine_once},
-    {PN_OP_REDUCE, .value = reduce_known_truth},
-    {PN_OP_REDUCE, .value = unflatten_reduction},
-
-    {PN_OP_SCAN, .values = combine_once},
-    {PN_OP_SCAN, .value = scan_rows_instead},
-    {PN_OP_SORT, .values = sort_one},
+    {PN_OP_REDUCE, .values = combine_once},       {PN_OP_REDUCE, .value = reduce_known_truth},
+    {PN_OP_REDUCE, .value = unflatten_reduction}, {PN_OP_SCAN, .values = combine_once},
+    {PN_OP_SCAN, .value = scan_rows_instead},     {PN_OP_SORT, .values = sort_one},
 };
 const pn_rules pn_reduction_rules = {rules, PN_COUNT_OF(rules)};
 

@@ -42,7 +42,7 @@ static pn_values expand(pn_builder *builder, const pn_node_spec *dot) {
   int rank = result.dims.count, folds = sides[0].contracting.count,
       next_free = sides[0].batch.count;
   pn_ints order = natural_order(builder->arena, sides, rank);
-  pn_ints moved_to = pn_ints_found(builder->arena, order, pn_ints_range(builder->arena, 0, rank));
+  pn_ints moved_to = pn_ints_inverse(builder->arena, order);
   int64_t dims[2 * PN_MAX_RANK];
   for (int d = 0; d < rank + folds; d++) {
     dims[d] = d < rank ? result.dims.at[order.at[d]]

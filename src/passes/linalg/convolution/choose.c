@@ -16,7 +16,6 @@ static pn_value *convolve(const convolution *c) {
 
 pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec) {
   pn_arena *arena = builder->arena;
-
   const pn_convolution *how = spec->attributes.convolution;
   pn_ints output_order = features_last(arena, how->output_dims);
   convolution c = {
@@ -29,6 +28,5 @@ pn_value *pn_lower_convolution(pn_builder *builder, const pn_node_spec *spec) {
   for (int d = 0; d < c.spatial; d++) {
     if (how->reversed.at[d]) c.kernel = pn_reverse(builder, c.kernel, PN_INTS(d + 1));
   }
-  return pn_transpose(builder, convolve(&c),
-                      pn_ints_found(arena, output_order, range(&c, 0, c.spatial + 2)));
+  return pn_transpose(builder, convolve(&c), pn_ints_inverse(arena, output_order));
 }
