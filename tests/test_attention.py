@@ -208,7 +208,13 @@ def with_the_unmasked_sum(scores, mask, v):
     return jnp.where(mask, jax.nn.softmax(scores), 0) @ v, total
 
 
-@pytest.mark.parametrize("finish", [with_a_least_sum, with_the_unmasked_sum])
+def with_a_finite_maximum(scores, mask, v):
+    scores = jnp.maximum(scores, -9)
+    weights = jnp.where(mask, jnp.exp(scores - scores.max(-1, keepdims=True)), 0)
+    return jnp.where(mask, weights / weights.sum(-1, keepdims=True), 0) @ v
+
+
+@pytest.mark.parametrize("finish", [with_a_least_sum, with_the_unmasked_sum, with_a_finite_maximum])
 def test_each_result_of_an_empty_row_is_zero_or_nan_as_written(check, finish):
     def function(q, k, v, lengths):
         mask = jnp.arange(400) < lengths[:, None]

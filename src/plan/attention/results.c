@@ -78,6 +78,8 @@ static pn_value *join_splits(pn_builder *builder, const pn_attention_group *grou
   if (count == 1) return totals.at[0];
   pn_value *total =
       sink->scaling ? pn_binary(builder, PN_OP_DIVIDE, totals.at[1], totals.at[2]) : totals.at[1];
+  if (sink->scaling == PN_NONZERO_OVER_FIRST_SUM)
+    total = where_equal(builder, totals.at[1], 0, 0, total);
   return where_equal(builder, totals.at[0], -INFINITY, sink->drops_nan ? 0 : NAN, total);
 }
 
