@@ -74,3 +74,15 @@ PAST_LIMITS = {
 @pytest.mark.parametrize("message", PAST_LIMITS)
 def test_a_program_past_a_limit_is_refused_in_little_time_and_memory(message):
     assert message in complaints(PAST_LIMITS[message], TIGHT, status=1)
+
+
+def test_a_chain_of_shuffles_does_not_swell_its_index():
+    def shuffle(n, rows):
+        matrix, turned = f"tensor<{rows}x{210 // rows}xf32>", f"tensor<{210 // rows}x{rows}xf32>"
+        return f"""%m{n} = stablehlo.reshape %{n} : ({flat}) -> {matrix}
+          %t{n} = stablehlo.transpose %m{n}, dims = [1, 0] : ({matrix}) -> {turned}
+          %{n + 1} = stablehlo.reshape %t{n} : ({turned}) -> {flat}"""
+
+    flat = "tensor<210xf32>"
+    ops = (shuffle(n, rows) for n, rows in enumerate([6, 10, 14] * 20))
+    assert complaints(function("\n".join(ops), "%60", flat), TIGHT) == ""

@@ -18,6 +18,7 @@ enum {
   LARGE_CONCATENATE = 1 << 15,
   MOST_INLINED_NODES = 1000, // Caps the size of a task,
   MOST_INLINED_DEPTH = 300,  // and the recursion of those who walk it.
+  MOST_INDEX_COPIES = 256,
   MOST_TRACKED_READS = 6,
   LONG_LINE = 1 << 16,
   LONG_COMPUTATION = 150, // In instructions.
@@ -33,6 +34,13 @@ typedef struct {
   double copies;      // Of the value's code.
 } reading;
 
+// A reshape splits a flat index into digits. If an op under it moves those, they may not join
+// again, and the next reshape repeats all of them in each of its own. These bound how often an
+// inlined value repeats its index, when it is read by position and through a reshape.
+typedef struct {
+  int64_t by_position, reshaped;
+} index_copies;
+
 // All the readings of a value, and what inlining it would bring along.
 typedef struct {
   reading tracked[MOST_TRACKED_READS]; // The first ones.
@@ -44,6 +52,7 @@ typedef struct {
   bool ends_transform; // Storing it would save storing the result of a transform.
   double size;         // In nodes, with its share of those inlined into it.
   int depth;
+  index_copies index;
 } demand;
 
 typedef struct {
@@ -315,6 +324,22 @@ static bool storing_pays(pn_lowering *lowering, const pn_value *value, const dem
   return stored + task_seconds < inlined;
 }
 
+static index_copies count_index_copies(const chooser *c, const pn_value *value) {
+  const pn_node *node = value->node;
+  index_copies most = {1, 1};
+  PN_EACH (operand, node->operands) {
+    index_copies own = c->demands[(*operand)->id].index;
+    most = (index_copies){pn_max(most.by_position, own.by_position),
+                          pn_max(most.reshaped, own.reshaped)};
+  }
+  if (node->op == PN_OP_RESHAPE) {
+    most.by_position = most.reshaped;
+  } else if (!pn_has_trait(node->op, PN_ELEMENTWISE)) {
+    most.reshaped = most.by_position * pn_rank(value);
+  }
+  return most;
+}
+
 static bool must_store(chooser *c, const pn_value *value) {
   const pn_node *node = value->node;
   demand *d = &c->demands[value->id];
@@ -323,6 +348,7 @@ static bool must_store(chooser *c, const pn_value *value) {
     const demand *operand = &c->demands[pn_same_elements(value)->id];
     d->size = operand->size;
     d->depth = operand->depth;
+    d->index = operand->index;
     return ++d->depth > MOST_INLINED_DEPTH;
   }
   PN_EACH (operand, node->operands) {
@@ -334,7 +360,11 @@ static bool must_store(chooser *c, const pn_value *value) {
                          (inlined->ends_transform || pn_defined_by(*operand, PN_OP_DFT));
   }
   d->size = (d->size + 1) * (node->op == PN_OP_REDUCE ? domain_size(node) / elements(value) : 1);
-  if (d->size > MOST_INLINED_NODES || d->depth > MOST_INLINED_DEPTH) return true;
+  d->index = count_index_copies(c, value);
+  if (d->size > MOST_INLINED_NODES || d->depth > MOST_INLINED_DEPTH ||
+      d->index.by_position > MOST_INDEX_COPIES) {
+    return true;
+  }
   return is_shared(d, value) && (d->ends_transform || storing_pays(c->lowering, value, d));
 }
 
@@ -357,6 +387,7 @@ static void decide(chooser *c, const pn_value *value) {
   } else if (!pn_byte_size(value->type) || must_store(c, value)) {
     pn_bind(lowering, value, pn_new_tensor(lowering->planner, value->type), true);
     c->demands[value->id].size = c->demands[value->id].depth = 0;
+    c->demands[value->id].index = (index_copies){0};
     c->demands[value->id].ends_transform = false;
   }
 }
