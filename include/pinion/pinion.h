@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-// The release and a digest of the sources, such as "0.2.0+3f2a9c1e07b4d856".
+// The release and a digest of the sources, such as "0.2.1+3f2a9c1e07b4d856".
 PN_API const char *pn_version(void);
 
 // Whether this process can see a GPU that Pinion has a backend for.
