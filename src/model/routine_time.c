@@ -202,7 +202,7 @@ static pn_estimate wave_solver_time(const pn_target *target, const pn_routine *r
        pivots = routine->kind == PN_ROUTINE_LU;
   int64_t rows = solves ? pn_solver_order(routine) : p->m;
   double columns = (double)(solves ? rows : pn_min(p->m, p->n));
-  double shuffles = solves ? (double)(p->m * p->n) : columns * (double)(p->n / 2 + 10 * pivots + 2);
+  double shuffles = solves ? (double)(p->m * p->n) : columns * ((double)p->n / 2 + 10 * pivots + 2);
   double lanes = (double)(p->batch * pn_ceil_power_of_two(rows));
   double computing = lanes * shuffles * pn_dtype_bytes((pn_dtype)routine->dtype) / 4 /
                      (shuffled_lanes * target->processors * target->clock_hz);

@@ -228,6 +228,5 @@ static pn_value *by_parts(pn_builder *builder, const pn_node_spec *spec) {
 pn_value *pn_lower_fft(pn_builder *builder, const pn_node_spec *spec) {
   const pn_target *target = pn_target_of(builder);
   pn_value *generated = pn_is_gpu(target) ? by_lines(builder, spec) : NULL;
-  if (generated) return generated;
-  return pn_is_opencl(target) ? by_parts(builder, spec) : by_library(builder, spec);
+  return generated ? generated : (pn_is_opencl(target) ? by_parts : by_library)(builder, spec);
 }

@@ -182,7 +182,7 @@ static pn_values reduce_without_inits(pn_builder *builder, pn_values inputs, pn_
   pn_arena *arena = builder->arena;
   pn_op op = pn_region_op(combiner);
   if (op == PN_OP_ADD || op == PN_OP_MULTIPLY || op == PN_OP_XOR) {
-    return pn_match(builder, pn_reduce_with(builder, op, inputs.at[0], dimensions));
+    return pn_values_kept(arena, PN_VALUES(pn_reduce_with(builder, op, inputs.at[0], dimensions)));
   }
   pn_value *present = pn_integer(builder, (pn_type){PN_PRED, inputs.at[0]->type.dims}, 1);
   pn_values all = pn_values_joined(arena, inputs, PN_VALUES(present));

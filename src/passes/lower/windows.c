@@ -99,7 +99,8 @@ static pn_value *sum_without_holes(pn_builder *builder, const pn_node_spec *spec
       !pn_ints_all(window->high, 0)) {
     return NULL;
   }
-  int rank = window->sizes.count;
+  pn_ints dims = spec->types[0].dims;
+  int rank = dims.count;
   pn_int_list strides = {0}, low = {0};
   for (int d = 0; d < rank; d++) {
     PN_PUSH(builder->arena, &strides, pad->attributes.pad.interior.at[d] + 1);
@@ -107,8 +108,7 @@ static pn_value *sum_without_holes(pn_builder *builder, const pn_node_spec *spec
     if (window->sizes.at[d] % strides.at[d]) return NULL;
   }
   pn_window pooling = {window->sizes, PN_AS_INTS(strides), .low = PN_AS_INTS(low)};
-  pn_value *covering =
-      view_covering(builder, pad->operands.at[0], zero, &pooling, spec->types[0].dims);
+  pn_value *covering = view_covering(builder, pad->operands.at[0], zero, &pooling, dims);
   return pn_reduce_with(builder, PN_OP_ADD, covering,
                         pn_ints_range(builder->arena, rank, 2 * (int64_t)rank));
 }
