@@ -311,6 +311,18 @@ def test_branches_update_large_carries_in_place():
     assert updating.memory_analysis().temp_size_in_bytes < args[1].nbytes
 
 
+def test_a_branch_needs_the_old_value_of_a_small_carry_after_the_new():
+    def trip(carry, x):
+        def replace():
+            new = jnp.sort(x * x.sum())
+            return new, jnp.sort(new + carry)
+
+        carry, y = lax.cond(x[0] > 0, lambda: (carry, x), replace)
+        return carry, y + carry
+
+    check(lambda carry, xs: lax.scan(trip, carry, xs), noise(32), noise(9, 32, seed=1))
+
+
 def test_comparing_a_clamped_integer_with_its_bounds():
     """NVIDIA's assembler gets these wrong where it can fuse the clamp."""
 

@@ -141,9 +141,12 @@ static void take_passed_operands(const pn_lowering *lowering, const pn_node *nod
   for (int r = 0; r < node->results.count; r++) {
     PN_EACH (branch, node->regions) {
       int p = passed_parameter(*branch, r);
-      if (p >= 0 && !is_among(inputs[p], results, r) &&
-          pn_can_take(lowering, node->operands.at[1 + p], node))
-        results[r] = inputs[p];
+      if (p < 0 || is_among(inputs[p], results, r) ||
+          !pn_can_take(lowering, node->operands.at[1 + p], node))
+        continue;
+      results[r] = inputs[p];
+      // Only a loop's body may set its carry aside. A branch would do so for the whole trip.
+      results[r]->detachable = false;
     }
   }
 }
