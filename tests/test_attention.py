@@ -224,6 +224,24 @@ def test_each_result_of_an_empty_row_is_zero_or_nan_as_written(check, finish):
     check(function, *arguments, kernels=1, planned=r"\d splits")
 
 
+@pytest.mark.parametrize(("heads", "planned"), [(1, r"[2-9] splits"), (40, r"\b1 splits")])
+def test_dropout_hides_no_nan(check, heads, planned):
+    """Rows of minus infinity keep many, none and one of their weights. One drops an infinity."""
+    keep = np.random.default_rng(0).random((80, 400)) < 0.8
+    keep[1:3], keep[2, 399], keep[3, 9] = False, True, False
+    bias = np.zeros(keep.shape, F32)
+    bias[:3], bias[3, 9] = -np.inf, np.inf
+
+    def function(q, k, v, bias, keep):
+        return attend(
+            q, k, v, lambda s: s + bias, lambda s: jnp.where(keep, jax.nn.softmax(s) / 0.8, 0)
+        )
+
+    arguments = *many_heads(keys=400, heads=heads, kv_heads=heads), bias, keep
+    out = check(function, *arguments, kernels=1, planned=planned)
+    assert set(np.argwhere(np.isnan(widen(out)))[:, 1]) == {0, 2, 3}
+
+
 def soft_cap(q, k, v):
     return attend(q, k, v, score=lambda s: causal(2 * jnp.tanh(s / 2)))
 

@@ -1,4 +1,6 @@
 // What a block keeps for each of its rows while it walks the columns, and how that is stored.
+#include <math.h>
+
 #include "codegen/attention/block.h"
 #include "codegen/elementwise.h"
 
@@ -109,6 +111,14 @@ static pn_reg row_sum(const pn_attention_block *block, int sum, int row) {
   return pn_fold_row(block, PN_K_ADD, pn_k_get(block->emitter->k, block->sums[sum][row]));
 }
 
+// Below an infinite maximum the weights that were kept are zero too, until they are divided by NaN.
+static pn_reg was_cleared(const pn_attention_block *block, pn_reg mixed, int row) {
+  pn_kernel_builder *k = block->emitter->k;
+  pn_reg max = pn_k_get(k, block->maxima[row]);
+  return pn_k_binary(k, PN_K_AND, pn_k_binary(k, PN_K_EQ, mixed, pn_k_float(k, PN_F32, 0)),
+                     pn_k_binary(k, PN_K_LT, max, pn_k_float(k, PN_F32, INFINITY)));
+}
+
 static void store_mix(const pn_attention_block *block, int mix) {
   pn_emitter *emitter = block->emitter;
   pn_kernel_builder *k = emitter->k;
@@ -129,9 +139,8 @@ static void store_mix(const pn_attention_block *block, int mix) {
     for (int i = 0; i < count; i++) {
       pn_reg x = pn_k_get(k, block->mixes[mix][first + i]);
       values[i] = pn_k_binary(k, PN_K_MUL, x, scales[row]);
-      if (scaling != PN_NONZERO_OVER_FIRST_SUM) continue;
-      values[i] =
-          pn_k_select(k, pn_k_binary(k, PN_K_EQ, x, pn_k_float(k, PN_F32, 0)), x, values[i]);
+      if (scaling == PN_NONZERO_OVER_FIRST_SUM)
+        values[i] = pn_k_select(k, was_cleared(block, x, row), x, values[i]);
     }
     const pn_index *along = pn_plus_own_column(
         block, pn_index_constant(emitter->space, pn_point_column(block, first, padded)));

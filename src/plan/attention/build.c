@@ -1,4 +1,6 @@
 // Builds the nodes that stand for a group's sinks.
+#include <math.h>
+
 #include "base/numbers.h"
 #include "plan/attention/group.h"
 
@@ -110,8 +112,14 @@ static pn_value *tile_states(const building *b, const pn_pass *pass) {
   return either(builder, states, tile_bits(b, &pass->tiling, vanishes, 0, PN_TILE_NEEDED));
 }
 
-// The part of the scalar graph that computes the score and the weights of `sinks`. An input that
-// the pass lacks is unused, or else the normaliser, which the kernel applies to the results.
+// No split can tell whether a whole row is minus infinity, so it sums for that case too.
+static bool needs_if_empty(const pn_sink *sink) {
+  return sink->drops_nan && sink->pass->finds_max && sink->pass->tiling.splits > 1;
+}
+
+// The part of the scalar graph that computes the score, the weights of `sinks` and those of their
+// `if_empty`. An input that the pass lacks is unused, or else the normaliser, which the kernel
+// applies to the results.
 static const pn_graph *build_region(const building *b, const pn_pass *pass, pn_sink *const *sinks,
                                     int count) {
   const pn_attention_group *group = b->group;
@@ -135,6 +143,12 @@ static const pn_graph *build_region(const building *b, const pn_pass *pass, pn_s
   for (int i = 0; i < count; i++) {
     results[1 + i] = weights.at[1 + (sinks[i] - group->sinks)];
     if (sinks[i]->init) results[total++] = pn_init_of(region, sinks[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    if (!needs_if_empty(sinks[i])) continue;
+    arguments[0] = pn_full(region, arguments[0]->type, NAN);
+    weights = pn_inline(region, group->scalars, (pn_values){arguments, group->input_count});
+    results[total++] = weights.at[1 + (sinks[i] - group->sinks)];
   }
   return pn_builder_finish(region, (pn_values){results, total});
 }
@@ -202,6 +216,16 @@ static void add_sides(const building *b, const pn_pass *pass, pn_attention *how,
   if (how->mask >= 0) PN_PUSH(b->builder->arena, operands, tile_states(b, pass));
 }
 
+// Gives the sinks their `if_empty` from a node's results, and returns the others.
+static pn_values take_if_empty(pn_arena *arena, pn_sink *const *sinks, int count,
+                               pn_values results) {
+  for (int i = 0, next = count - 1; i < count; i++) {
+    if (needs_if_empty(sinks[i])) sinks[i]->if_empty = results.at[next++];
+  }
+  return pn_values_joined(arena, pn_values_part(results, 0, count - 1),
+                          pn_values_after(results, results.count - 1));
+}
+
 static void build_pass(const building *b, const pn_pass *pass) {
   pn_arena *arena = b->builder->arena;
   const pn_attention_group *group = b->group;
@@ -215,7 +239,7 @@ static void build_pass(const building *b, const pn_pass *pass) {
   pn_value_list operands = {0};
   pn_int_list strides = {0}, scalings = {0};
   pn_sink *sinks[PN_MOST_SINKS] = {0};
-  pn_type types[PN_MOST_SINKS];
+  pn_type types[PN_MOST_SINKS + PN_MOST_ROW_SUMS];
   add_factors(b, pass, &how, &operands);
   const pn_graph *regions[1 + PN_MOST_SINKS];
   int count = 0, region_count = 1;
@@ -235,13 +259,21 @@ static void build_pass(const building *b, const pn_pass *pass) {
                              pn_axis_size(sink->result.flat, PN_WIDTH_AXIS), sink->dtype));
     }
   }
+  // Each `if_empty` is a further sum. Those come just before the maximum, and are laid out like it.
+  int result_count = count;
+  for (int i = 0; i < count; i++) {
+    if (!needs_if_empty(sinks[i])) continue;
+    types[result_count++] = describe_result(b, group->sinks, &strides);
+    how.sums++;
+  }
   add_sides(b, pass, &how, &operands);
   how.strides = PN_AS_INTS(strides);
   how.scalings = PN_AS_INTS(scalings);
   regions[0] = build_region(b, pass, sinks, count - pass->finds_max);
   pn_node_spec spec = {PN_OP_ATTENTION, PN_AS_VALUES(operands),  types,
-                       count,           {regions, region_count}, {.attention = &how}};
-  pn_bind_results(b->to, group, sinks, pn_build(b->builder, &spec));
+                       result_count,    {regions, region_count}, {.attention = &how}};
+  pn_bind_results(b->to, group, sinks,
+                  take_if_empty(arena, sinks, count, pn_build(b->builder, &spec)));
 }
 
 static bool can_build_shortcut(const building *b, const pn_shortcut *shortcut) {

@@ -57,6 +57,9 @@ struct pn_sink {
   pn_pass *pass;
   const pn_shortcut *shortcut;
   pn_value *unrounded; // Its result in the new graph.
+  // If it drops NaN and its pass is split: each split's sum of the weights, had all of the
+  // exponentials been NaN. That is zero where the choices clear every weight, and NaN elsewhere.
+  pn_value *if_empty;
 };
 
 // What the model needs to know about a pass.

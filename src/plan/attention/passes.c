@@ -61,7 +61,7 @@ static bool is_column_factor(const pn_attention_group *group, const pn_pass *pas
 
 // Sets the pass's inputs and tiling, and returns its seconds.
 static double price(const pn_attention_group *group, pn_pass *pass) {
-  int along = pass->sinks[0]->along, sums = 0;
+  int along = pass->sinks[0]->along, sums = 0, empty_row_sums = 0;
   pass->inputs = inputs_of(group, pass);
   pn_pass_problem problem = {batch_size(group),
                              group->sizes[!along],
@@ -85,6 +85,7 @@ static double price(const pn_attention_group *group, pn_pass *pass) {
   for (int i = 0; i < pass->count; i++) {
     const pn_sink *sink = pass->sinks[i];
     sums += sink->kind == PN_SINK_SUM;
+    empty_row_sums += pass->finds_max && sink->drops_nan;
     problem.may_split &= !pass->finds_max || !sink->also_along;
     problem.result_words +=
         sink->kind == PN_SINK_MIX ? pn_axis_size(sink->result.flat, PN_WIDTH_AXIS) : 1;
@@ -96,6 +97,7 @@ static double price(const pn_attention_group *group, pn_pass *pass) {
                                 pn_dtype_bytes(sink->dtype), !is_column_factor(group, pass, sink)};
   }
   if (!problem.product_count || sums + problem.fold_count > PN_MOST_ROW_SUMS) return INFINITY;
+  problem.may_split &= sums + empty_row_sums <= PN_MOST_ROW_SUMS;
   return pass->seconds =
              pn_choose_attention_tiling(group->planner->target, &problem, &pass->tiling);
 }

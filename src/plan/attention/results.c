@@ -4,17 +4,18 @@
 #include "plan/attention/group.h"
 
 // `yes` where x equals a number, and `no` elsewhere.
-static pn_value *where_equal(pn_builder *builder, pn_value *x, double number, double yes,
+static pn_value *where_equal(pn_builder *builder, pn_value *x, double number, pn_value *yes,
                              pn_value *no) {
   pn_value *equal = pn_compare(builder, PN_EQ, x, pn_full(builder, x->type, number));
-  return pn_select(builder, equal, pn_full(builder, no->type, yes), no);
+  return pn_select(builder, equal, yes, no);
 }
 
 // The program's greatest score, from that of the scalar graph.
 static pn_value *rescale(pn_builder *builder, const pn_attention_group *group, pn_value *max) {
   pn_value *scaled = pn_with_number(builder, PN_OP_MULTIPLY, max, group->scale);
-  return isnan(group->fill) ? scaled
-                            : where_equal(builder, max, group->unscaled_fill, group->fill, scaled);
+  if (isnan(group->fill)) return scaled;
+  return where_equal(builder, max, group->unscaled_fill, pn_full(builder, max->type, group->fill),
+                     scaled);
 }
 
 static void bind(const pn_rebuilding *to, const pn_attention_group *group, pn_sink *sink,
@@ -33,6 +34,8 @@ static void bind(const pn_rebuilding *to, const pn_attention_group *group, pn_si
 
 // Splits of a softmax
 
+enum { MOST_JOINED = 4 }; // The maximum, a sink, the denominator and the sink's `if_empty`.
+
 static const pn_index *with_splits(const pn_attention_group *group, const pn_sink *sink) {
   pn_index_space *space = &group->planner->space;
   return pn_index_scale_add(space,
@@ -44,7 +47,7 @@ static const pn_index *with_splits(const pn_attention_group *group, const pn_sin
 static const pn_graph *rescaling_sums(pn_arena *arena, int count, double scale) {
   pn_builder *builder = pn_builder_create(arena);
   pn_type f32 = {.dtype = PN_F32};
-  pn_value *sides[2][3] = {0}, *results[3];
+  pn_value *sides[2][MOST_JOINED] = {0}, *results[MOST_JOINED];
   for (int i = 0; i < 2 * count; i++) sides[i / count][i % count] = pn_add_parameter(builder, f32);
   pn_value *a = sides[0][0], *b = sides[1][0], *leads = pn_compare(builder, PN_GE, a, b);
   pn_value *gap = pn_unary(builder, PN_OP_ABS, pn_binary(builder, PN_OP_SUBTRACT, a, b));
@@ -62,25 +65,34 @@ static const pn_graph *rescaling_sums(pn_arena *arena, int count, double scale) 
 }
 
 // Each element joins its row's statistics for itself, so that one reduction does it all. A row of
-// minus infinities becomes NaN, unless the program sets its weights to zero.
+// minus infinities becomes NaN, unless the program sets all of its weights to zero.
 static pn_value *join_splits(pn_builder *builder, const pn_attention_group *group,
                              const pn_sink *sink, pn_value *const *parts_of) {
   const pn_sink *joined[] = {group->sinks, sink, group->denominator};
   int count = sink->kind == PN_SINK_MAX ? 1 : sink->scaling ? 3 : 2;
-  pn_value *parts[3], *inits[3];
+  pn_value *parts[MOST_JOINED], *inits[MOST_JOINED];
   for (int i = 0; i < count; i++) {
     parts[i] = pn_spread_over(builder, parts_of[joined[i] - group->sinks],
                               with_splits(group, joined[i]), with_splits(group, sink), PN_F32);
-    inits[i] = pn_full(builder, (pn_type){.dtype = PN_F32}, i ? 0 : -INFINITY);
   }
+  if (sink->if_empty) {
+    parts[count++] = pn_spread_over(builder, sink->if_empty, with_splits(group, group->sinks),
+                                    with_splits(group, sink), PN_F32);
+  }
+  for (int i = 0; i < count; i++)
+    inits[i] = pn_full(builder, (pn_type){.dtype = PN_F32}, i ? 0 : -INFINITY);
   pn_values totals = pn_reduce(builder, (pn_values){parts, count}, (pn_values){inits, count},
                                PN_INTS(0), rescaling_sums(builder->arena, count, group->scale));
   if (count == 1) return totals.at[0];
-  pn_value *total =
-      sink->scaling ? pn_binary(builder, PN_OP_DIVIDE, totals.at[1], totals.at[2]) : totals.at[1];
+  pn_value *max = totals.at[0], *sum = totals.at[1];
+  pn_value *total = sink->scaling ? pn_binary(builder, PN_OP_DIVIDE, sum, totals.at[2]) : sum;
+  pn_value *if_empty = sink->if_empty ? totals.at[count - 1] : NULL;
   if (sink->scaling == PN_NONZERO_OVER_FIRST_SUM)
-    total = where_equal(builder, totals.at[1], 0, 0, total);
-  return where_equal(builder, totals.at[0], -INFINITY, sink->drops_nan ? 0 : NAN, total);
+    total = where_equal(builder, if_empty ? if_empty : sum, 0, sum, total);
+  return where_equal(
+      builder, max, -INFINITY,
+      if_empty ? pn_binary(builder, PN_OP_ADD, if_empty, sum) : pn_full(builder, sum->type, NAN),
+      total);
 }
 
 // The partial results of a node's reduction, folded along their first dimension.
