@@ -323,6 +323,20 @@ def test_a_branch_needs_the_old_value_of_a_small_carry_after_the_new():
     check(lambda carry, xs: lax.scan(trip, carry, xs), noise(32), noise(9, 32, seed=1))
 
 
+def test_the_first_test_of_a_loop_sees_the_update_of_a_donated_argument():
+    def count(limits, steps, row):
+        limits = limits.at[row[0]].set(steps.sum())
+        trips, row = lax.while_loop(
+            lambda state: state[0] < limits[1],
+            lambda state: (state[0] + 1, jnp.sort(state[1] * 3 + limits[:4])),
+            (0, row),
+        )
+        return limits, trips, row
+
+    args = jnp.zeros(64, int), jnp.ones(40, int), jnp.arange(1, 5)
+    assert jax.jit(count, donate_argnums=0)(*args)[1] == 40
+
+
 def test_comparing_a_clamped_integer_with_its_bounds():
     """NVIDIA's assembler gets these wrong where it can fuse the clamp."""
 

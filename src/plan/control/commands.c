@@ -54,7 +54,7 @@ static double choose_guard(pn_planner *planner, pn_task *task, const pn_block *b
 }
 
 // A second name for the memory of `tensor`. Clearing its `host` later makes it a copy instead, with
-// no need to plan the body again.
+// no need to plan the body again. Fusion tells tensors apart by name, so no block may use both.
 static pn_tensor *stand_in_for(pn_planner *planner, pn_tensor *tensor) {
   pn_tensor *stand_in = pn_new_tensor(planner, (pn_type){tensor->dtype, PN_INTS(tensor->count)});
   stand_in->host = tensor;
@@ -76,17 +76,23 @@ static pn_block *plan_trip(pn_planner *planner, const pn_graph *body, pn_tensor 
   return block;
 }
 
+// A while's first test comes before the loop, and each later one at the end of a trip. The first
+// may share a kernel with what writes its inputs, so it must not see them through stand-ins.
+static void plan_first_test(pn_planner *planner, pn_task *task, pn_tensor *const *inputs,
+                            pn_alternative *way) {
+  const pn_graph *condition = pn_prepare_products(planner, task->node->regions.at[0]);
+  pn_lowering *lowering = pn_enter_region(planner, condition, inputs, 0, false, &way->tasks);
+  task->selector = pn_lower(lowering, condition->results, NULL)[0];
+  way->results[task->node->results.count] = task->selector;
+  pn_add_access(planner, task, task->selector, NULL, true);
+}
+
 static void plan_loop_body(pn_planner *planner, pn_task *task, pn_tensor **inputs,
                            pn_alternative *way) {
   const pn_node *node = task->node;
   int carries = node->results.count;
   const pn_graph *body;
   if (node->op == PN_OP_WHILE) {
-    // The first test comes before the loop, and each later one at the end of a trip.
-    const pn_graph *condition = pn_prepare_products(planner, node->regions.at[0]);
-    pn_lowering *first = pn_enter_region(planner, condition, inputs, 0, false, &way->tasks);
-    task->selector = way->results[carries] = pn_lower(first, condition->results, NULL)[0];
-    pn_add_access(planner, task, task->selector, NULL, true);
     body = body_then_condition(planner->arena, node);
   } else {
     pn_tensor *trip = inputs[node->operands.count] = pn_new_tensor(planner, (pn_type){PN_S32, {0}});
@@ -109,6 +115,7 @@ static void plan_loop_body(pn_planner *planner, pn_task *task, pn_tensor **input
 // scratch if a brief library call turns out to use it.
 static void plan_loop(pn_planner *planner, pn_task *task, pn_tensor **inputs, pn_alternative *way) {
   const pn_node *node = task->node;
+  if (node->op == PN_OP_WHILE) plan_first_test(planner, task, inputs, way);
   pn_tensor **seen = PN_COPY_ARRAY(planner->arena, pn_tensor *, inputs, node->operands.count + 1);
   for (int i = node->results.count; i < node->operands.count; i++) {
     if (inputs[i]->kind == PN_TENSOR_ARGUMENT) seen[i] = stand_in_for(planner, inputs[i]);
