@@ -117,9 +117,16 @@ def divided_afterwards(q, k, v):
     return jnp.einsum("bhqk,bkhd->bhqd", weights, v) / weights.sum(-1, keepdims=True)
 
 
-def spelled_out(scores):
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+def exponentials(scores):
+    return jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+
+
+def normalised(weights):
     return weights / weights.sum(-1, keepdims=True)
+
+
+def spelled_out(scores):
+    return normalised(exponentials(scores))
 
 
 def dropout(scores):
@@ -274,6 +281,34 @@ def test_teams(check, dtype, width):
     arguments = inputs(dtype, 125, 125, width, heads=33, kv_heads=33)
     function = with_gradients(partial(attend, score=causal))
     check(function, *arguments, kernels=3, planned="under a mask.* in teams")
+
+
+@pytest.mark.parametrize(
+    ("weigh", "kernels"),
+    [
+        (lambda scores, kept: normalised(exponentials(scores) * kept), 2),
+        (lambda scores, kept: normalised(jnp.where(kept, exponentials(scores), 0)), 2),
+        (lambda scores, kept: normalised(exponentials(scores) * (1e6 + kept)), 2),
+        (lambda scores, kept: jax.nn.softmax(scores, where=kept), 1),
+    ],
+)
+def test_weights_that_fit_f16_only_once_they_are_normalised(check, weigh, kernels):
+    def function(q, k, v, kept):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=F32) * 2
+        return jnp.einsum("bhqk,bkhd->bqhd", weigh(scores, kept).astype(v.dtype), v)
+
+    check(function, *many_heads(F16), np.arange(150) % 9 == 0, kernels=kernels)
+
+
+def test_some_score_reaches_the_maximum(plan_of):
+    def function(q, k, v):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k)
+        reaches = scores >= jnp.maximum(scores.max(-1, keepdims=True), -1e4)
+        out = jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(scores), v)
+        return out, reaches.astype(F32).sum(-1)
+
+    assert "us: attention" in plan_of(function, *many_heads(), chip="h100")
+    assert run(function, *many_heads())[1].min() == 1
 
 
 def test_a_bias_swallows_scores_as_it_was_written():

@@ -138,6 +138,16 @@ static bool is_free_of_statistics(const pn_attention_group *group, const pn_valu
   return true;
 }
 
+// Whether the greatest term of the denominator is 1, as it is unless the exponentials are weighted
+// or are masked after their maximum is taken.
+static bool denominator_peaks_at_one(const pn_attention_group *group) {
+  monomial m;
+  if (!factorise(group->denominator->weight, &m)) return false;
+  if (group->mask)
+    take_factor(&m, (factor){group->mask->parameter, group->mask_keeps ? WHERE : WHERE_NOT, false});
+  return m.count == 1 && m.coefficient == 1;
+}
+
 // A partial result can follow a rising maximum only if it is proportional to the exponential.
 bool pn_rescales(const pn_attention_group *group, pn_sink *sink) {
   monomial m;
@@ -150,6 +160,8 @@ bool pn_rescales(const pn_attention_group *group, pn_sink *sink) {
   pn_scaling scaling = PN_UNSCALED;
   const factor *normaliser = sink->kind == PN_SINK_MIX ? find_normaliser(group, &m) : NULL;
   if (normaliser) {
+    // Until they are normalised, other weights may lie outside the range of f16.
+    if (sink->dtype == PN_F16 && !denominator_peaks_at_one(group)) return false;
     scaling = normaliser->under_choice ? PN_NONZERO_OVER_FIRST_SUM : PN_OVER_FIRST_SUM;
     take_factor(&m, *normaliser);
   }

@@ -114,7 +114,8 @@ static pn_value *softmax_exponential(pn_finder *f, const pn_node_spec *spec) {
 }
 
 // A large bias that is meant to swallow a score must do so, even in f32. So the score's sums and
-// conversions round as they were written.
+// conversions round as they were written. So do the operands of a comparison, or no score would
+// equal its row's maximum.
 static pn_value *elementwise_scalar(pn_finder *f, pn_on_axes array) {
   const pn_node *node = array.value->node;
   pn_dtype dtype = array.value->type.dtype;
@@ -129,6 +130,8 @@ static pn_value *elementwise_scalar(pn_finder *f, pn_on_axes array) {
     if (inverts) spec.op = PN_OP_MULTIPLY;
     operands[i] = inverts ? pn_side_scalar(f, operand, true) : pn_scalar_of(f, operand);
     if (!operands[i]) return NULL;
+    if (node->op == PN_OP_COMPARE)
+      operands[i] = pn_convert(f->scalars, operands[i], operand.value->type.dtype);
   }
   spec.operands = (pn_values){operands, node->operands.count};
   pn_value *x = softmax_exponential(f, &spec);
