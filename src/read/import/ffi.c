@@ -199,7 +199,7 @@ pn_values pn_import_foreign_call(pn_import *import, const char *target, pn_entri
       {inputs, operands.count},
       types,
       results.count,
-      .attributes.foreign = {{target}, {call.data, call.size}, .in_place = in_place}};
+      .attributes.foreign = {{.target = target}, {call.data, call.size}, .in_place = in_place}};
   pn_values stored = pn_build(import->builder, &spec);
 
   pn_value **outputs = PN_NEW_ARRAY(arena, pn_value *, results.count);
