@@ -86,13 +86,12 @@ static pn_value *join_splits(pn_builder *builder, const pn_attention_group *grou
   if (count == 1) return totals.at[0];
   pn_value *max = totals.at[0], *sum = totals.at[1];
   pn_value *total = sink->scaling ? pn_binary(builder, PN_OP_DIVIDE, sum, totals.at[2]) : sum;
-  pn_value *if_empty = sink->if_empty ? totals.at[count - 1] : NULL;
+  pn_value *last = totals.at[count - 1];
   if (sink->scaling == PN_NONZERO_OVER_FIRST_SUM)
-    total = where_equal(builder, if_empty ? if_empty : sum, 0, sum, total);
-  return where_equal(
-      builder, max, -INFINITY,
-      if_empty ? pn_binary(builder, PN_OP_ADD, if_empty, sum) : pn_full(builder, sum->type, NAN),
-      total);
+    total = where_equal(builder, sink->if_empty ? last : sum, 0, sum, total);
+  pn_value *if_empty =
+      sink->if_empty ? pn_binary(builder, PN_OP_ADD, last, sum) : pn_full(builder, sum->type, NAN);
+  return where_equal(builder, max, -INFINITY, if_empty, total);
 }
 
 // The partial results of a node's reduction, folded along their first dimension.
