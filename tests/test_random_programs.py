@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import pytest
 
 from child import run
-from random_programs import dialects, find_mismatch, generate, shrink
+from random_programs import dialects, find_mismatch, generate, generate_control, shrink
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_program_agrees_with_numpy(seed):
-    program = generate(seed)
+    program = generate(seed) if seed < 20 else generate_control(seed)
     if find_mismatch(program):
         program = shrink(program)
         pytest.fail(f"{find_mismatch(program)}\n{program}")

@@ -7,6 +7,7 @@ operations carry a bound on their error.
 
 from . import products  # noqa: F401  (It registers its operations.)
 from .checking import find_mismatch, shrink
+from .control import generate_control
 from .operations import generate
 
-__all__ = ["find_mismatch", "generate", "shrink"]
+__all__ = ["find_mismatch", "generate", "generate_control", "shrink"]

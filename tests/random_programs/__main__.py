@@ -4,13 +4,14 @@ import argparse
 import faulthandler
 import sys
 
-from . import find_mismatch, generate, shrink
+from . import find_mismatch, generate, generate_control, shrink
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int, nargs="?", help="one past the last seed")
+    parser.add_argument("--control", action="store_true", help="mostly loops and branches")
     parser.add_argument("--show", action="store_true", help="print each program before it runs")
     parser.add_argument("--whole", action="store_true", help="do not shrink failing programs")
     options = parser.parse_args()
@@ -19,7 +20,7 @@ def main() -> int:
     failures = 0
     for seed in seeds:
         print(f"seed {seed}", end="\r", file=sys.stderr, flush=True)  # It outlives a crash.
-        program = generate(seed)
+        program = (generate_control if options.control else generate)(seed)
         if options.show:
             print(program, flush=True)
         if find_mismatch(program):

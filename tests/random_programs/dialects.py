@@ -32,6 +32,14 @@ def jax_loop(body: Any, trips: Array, carries: Any) -> Any:
     )
 
 
+def jax_search(test: Any, body: Any, most: int, carries: Any) -> Any:
+    return lax.while_loop(
+        lambda state: (state[0] < most) & test(*state[1:])[0],
+        lambda state: (state[0] + 1, *body(*state)),
+        (jnp.int32(0), *carries),
+    )[1:]
+
+
 def jax_scatter(x: Array, index: Any, updates: Array, kind: str) -> Array:
     return getattr(x.at[index], kind)(updates, mode="drop")
 
@@ -53,6 +61,7 @@ JAX = {
     "vmap": jax.vmap,
     "scan": jax_scan,
     "loop": jax_loop,
+    "search": jax_search,
     "scatter": jax_scatter,
     "product": jax_product,
     "inexact_sum": jnp.sum,
@@ -82,6 +91,14 @@ def scan(body: Any, carries: Any, xs: Any, length: int, reverse: bool) -> Any:
 
 def loop(body: Any, trips: Array, carries: Any) -> Any:
     for i in range(trips):
+        carries = body(np.int32(i), *carries)
+    return carries
+
+
+def search(test: Any, body: Any, most: int, carries: Any) -> Any:
+    for i in range(most):
+        if not test(*carries)[0]:
+            break
         carries = body(np.int32(i), *carries)
     return carries
 
@@ -185,6 +202,7 @@ NUMPY = {
     "vmap": vmap,
     "scan": scan,
     "loop": loop,
+    "search": search,
     "scatter": scatter,
     "product": product,
     "inexact_sum": inexact_sum,
