@@ -1,6 +1,7 @@
 #include "runtime/programs/measure.h"
 
 #include <math.h>
+#include <semaphore.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -143,7 +144,7 @@ static pn_status run_once(session *s, const void *const *contents, const pn_stop
 
 static pn_status run_all(session *s, const void *const *contents) {
   pn_device *device = s->executor->device;
-  PN_TRY(pn_load(s->executor, s->executable, NULL, NULL, &s->loaded));
+
   PN_TRY(run_once(s, contents, NULL)); // Loads kernels and records graphs.
 
   pn_laps whole = {0};
@@ -156,6 +157,20 @@ static pn_status run_all(session *s, const void *const *contents) {
   return NULL;
 }
 
+static void note_unloaded(void *unloaded) { sem_post(unloaded); }
+
+// A worker may still hold the last run when that is done, and the executable is only borrowed.
+static pn_status load_and_run(session *s, const void *const *contents) {
+  sem_t unloaded;
+  sem_init(&unloaded, 0, 0);
+  pn_status status = pn_load(s->executor, s->executable, note_unloaded, &unloaded, &s->loaded);
+  if (!status) status = run_all(s, contents);
+  pn_loaded_release(s->loaded);
+  while (sem_wait(&unloaded)) continue; // A signal came first.
+  sem_destroy(&unloaded);
+  return status;
+}
+
 pn_status pn_measure(pn_arena *arena, pn_meter *meter, const pn_executable *executable,
                      const void *const *arguments, pn_measurement *out) {
   *out = (pn_measurement){0};
@@ -165,9 +180,9 @@ pn_status pn_measure(pn_arena *arena, pn_meter *meter, const pn_executable *exec
   pn_status status = pn_executor_lock(meter->executor);
   if (!status) pn_executor_free_scratch(meter->executor); // An earlier program's may be larger.
   pn_executor_unlock(meter->executor);
-  if (!status) status = run_all(&s, arguments);
+  if (!status) status = load_and_run(&s, arguments);
   for (int i = 0; i < executable->arguments.count; i++) pn_buffer_release(s.arguments[i]);
-  pn_loaded_release(s.loaded);
+
   pthread_mutex_unlock(&meter->turn);
   return status;
 }
