@@ -399,6 +399,33 @@ def test_a_loop_still_quantises_the_products_that_it_sums():
     check(program, np.round(noise(8, 8, 128) * 2))
 
 
+@pytest.mark.parametrize("carried", [jnp.float32, jnp.float8_e4m3fn])
+def test_a_loop_still_rounds_products_and_sums_of_eight_bits(carried):
+    def step(total, x):
+        return total + (x.T @ x).astype(carried), None
+
+    xs = np.round(noise(8, 8, 128) * 2).astype(jnp.float8_e4m3fn)
+    wanted = np.zeros((128, 128), carried)
+    got = run(lambda total, xs: lax.scan(step, total, xs)[0], wanted, xs)
+    for x in xs.astype(np.float32):
+        wanted = wanted + (x.T @ x).astype(xs.dtype).astype(carried)
+    assert_array_equal(got.astype(np.float32), wanted.astype(np.float32))
+
+
+def test_a_long_variance_has_its_gradient_when_an_outlier_comes_first():
+    x = 2 + noise(1 << 18) / 2
+    x[0] = 1e8
+    wanted = 2 * (x - x.mean(dtype=np.float64)) / x.size
+    assert_allclose(run(jax.grad(jnp.var), x), wanted, rtol=1e-3)
+
+
+def test_long_sums_of_deviations_from_what_is_not_the_mean():
+    x = np.zeros((2, 1 << 17), np.float32)
+    x[:, :2] = 3 * 2.0**126, -(2.0**127)
+    got = run(lambda x: (x - x.sum(1, keepdims=True) / 2.0**18).sum(1), x)
+    assert_allclose(got, [2.0**125] * 2, rtol=1e-2)
+
+
 def test_the_maximum_of_a_stack_is_one_of_its_elements():
     def gaps(a, b, c):
         product = jnp.stack([a, b]) * c

@@ -74,13 +74,14 @@ static void choose_output_products(deferral *self) {
   }
 }
 
-// A conversion is dropped, as if the sum were made in a wider type. One to under 16 bits is a
-// quantisation, which the program means.
+// Rounding to under 16 bits is a quantisation, which the program means.
+static bool may_widen(const pn_value *value) {
+  return pn_is_float(value->type.dtype) && pn_dtypes[value->type.dtype].bits >= 16;
+}
+
+// A conversion is dropped, as if the sum were made in a wider type.
 static bool wraps_a_sum(const pn_value *value) {
-  if (pn_defined_by(value, PN_OP_CONVERT)) {
-    return pn_is_float(value->type.dtype) && pn_dtypes[value->type.dtype].bits >= 16 &&
-           pn_is_float(pn_operand(value, 0)->type.dtype);
-  }
+  if (pn_defined_by(value, PN_OP_CONVERT)) return may_widen(pn_operand(value, 0));
   return pn_defined_by(value, PN_OP_RESHAPE) || pn_defined_by(value, PN_OP_TRANSPOSE);
 }
 
@@ -166,7 +167,7 @@ static pn_values addends_of(const pn_trips *trips, int position) {
       PN_PUSH(trips->arena, &addends, value);
     }
   }
-  return accumulates && pn_is_float(carry->type.dtype) ? PN_AS_VALUES(addends) : (pn_values){0};
+  return accumulates && may_widen(carry) ? PN_AS_VALUES(addends) : (pn_values){0};
 }
 
 static void choose_terms(deferral *self, bool (*choose)(deferral *, term *)) {

@@ -30,7 +30,10 @@ static pn_value *mean_in(pn_builder *builder, const pn_value *deviation, pn_ints
   if (!mean || !(pn_defined_by(mean, PN_OP_DIVIDE) || pn_defined_by(mean, PN_OP_MULTIPLY)))
     return NULL;
   const pn_node *sum = pn_operand(mean, 0)->node;
-  bool matches = pn_reduces_with(sum, PN_OP_ADD, 0) &&
+  double count = (double)pn_size_along(deviation, summed);
+  float scale = (float)(mean->node->op == PN_OP_DIVIDE ? count : 1 / count);
+  bool matches = pn_is_filled_with(pn_operand(mean, 1), scale) &&
+                 pn_reduces_with(sum, PN_OP_ADD, 0) &&
                  sum->operands.at[0] == pn_operand(deviation, 0) &&
                  pn_ints_equal(sum->attributes.dimensions, summed);
   return matches ? mean : NULL;
@@ -46,7 +49,8 @@ static pn_value *sum_deviations(pn_builder *builder, pn_value *x, pn_value *mean
   terms = pn_convert(builder, terms, PN_F64);
   first = pn_convert(builder, first, PN_F64);
   pn_value *linear = pn_reduce_with(builder, PN_OP_ADD, terms, summed);
-  pn_value *shift = pn_binary(builder, PN_OP_SUBTRACT, pn_convert(builder, mean, PN_F64), first);
+  pn_value *wide_mean = pn_convert(builder, mean, PN_F64);
+  pn_value *shift = pn_binary(builder, PN_OP_SUBTRACT, wide_mean, first);
   pn_value *count = pn_full(builder, shift->type, (double)pn_size_along(x, summed));
   pn_value *sum =
       pn_binary(builder, PN_OP_SUBTRACT, linear, pn_binary(builder, PN_OP_MULTIPLY, count, shift));
@@ -56,6 +60,12 @@ static pn_value *sum_deviations(pn_builder *builder, pn_value *x, pn_value *mean
     pn_value *excess =
         pn_binary(builder, PN_OP_MULTIPLY, shift, pn_binary(builder, PN_OP_ADD, linear, sum));
     sum = pn_binary(builder, PN_OP_SUBTRACT, squares, excess);
+  } else {
+    // The sum is only the mean's rounding error. Differences from an outlier round by more, so
+    // there 0 is nearer.
+    pn_value *is_outlier = pn_compare(builder, PN_GT, pn_unary(builder, PN_OP_ABS, shift),
+                                      pn_unary(builder, PN_OP_ABS, wide_mean));
+    sum = pn_select(builder, is_outlier, pn_full(builder, sum->type, 0), sum);
   }
   // Finite elements whose difference overflows have an infinite variance, and deviations that
   // cancel.
