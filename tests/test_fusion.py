@@ -1,6 +1,8 @@
 """Each way of fusing and scheduling gives XLA:CPU's answer, and fuses as far as it should."""
 
 import re
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -366,3 +368,32 @@ def test_a_table_that_is_looked_up_often_is_computed_once():
     edges = jax.ShapeDtypeStruct((1_000_000,), np.int32)
     report = pinion.explain(looked_up, features, weights, edges, device="h100")
     assert sum(step["flops"] for step in report.steps) < 4 * features.size
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32])
+@pytest.mark.parametrize("size", [9, 5000])
+def test_extremes_of_negated_integers(size, dtype):
+    """NVIDIA's assembler drops a minus where it can fuse two maxima or two minima."""
+
+    def extremes(x):
+        minus_one = np.array(-1).astype(dtype)
+        negated = -x, x * minus_one, ~x + 1, (5 - x) - 5, (x[::-1] - x) - x[::-1], jnp.abs(x)
+        negated += minus_one - ~(x - 1), -(x + x[::-1])
+        chains = [jnp.maximum(jnp.maximum(x[:, ::-1], y), x + 1) for y in negated]
+        return chains + [fold(y, axis=1) for y in negated for fold in (jnp.max, jnp.min)]
+
+    x = np.random.default_rng(0).integers(-100, 100, (40, size)).astype(dtype)
+    check(extremes, x)
+
+
+@pytest.mark.once
+def test_no_negation_is_in_sight_of_a_maximum_on_hopper(tmp_path, monkeypatch):
+    """What the test above shows only on a GPU."""
+    source = tmp_path / "program.mlir"
+    source.write_text(jax.jit(lambda x: jnp.abs(x).max()).lower(np.zeros(9, np.int32)).as_text())
+    monkeypatch.setenv("PINION_DUMP", str(tmp_path))
+    command = [sys.executable, "-m", "pinion", "compile", source, "--device", "h100"]
+    subprocess.run([*command, "-o", tmp_path / "program.pnx"], check=True)
+    (ptx,) = (path.read_text() for path in tmp_path.rglob("*.ptx"))
+    assert "max.s32" in ptx
+    assert not re.search(r"neg\.s32|sub\.s32 %r\d+, 0,", ptx)

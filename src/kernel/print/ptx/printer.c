@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 
+#include "kernel/print/ptx/detours.h"
 #include "kernel/print/ptx/head_start.h"
 #include "kernel/print/ptx/team_mma.h"
 
@@ -196,15 +197,6 @@ static const char *extremum_pattern(pn_dtype type, int capability) {
   return "$o.$t $r, $0, $1; setp.nan.$t %q, $0, $1; @%q add.rn.$t $r, $0, $1;";
 }
 
-// The assembler of CUDA 13.0 makes one instruction of max(min(x, y), 0), and then takes a test of
-// that against y for one against x.
-static bool may_fuse_into_relu(const pn_instruction *code, const pn_instruction *max) {
-  const pn_instruction *bound = &code[max->in[1]];
-  int source = code[max->in[0]].op; // It sees through moves, and makes a minimum of a select.
-  bool is_plain = source == PN_I_LOAD || source == PN_K_ADD || source == PN_K_SUB;
-  return max->type == PN_S32 && bound->op == PN_I_CONSTANT && !bound->value && !is_plain;
-}
-
 static bool is_float_one(const pn_instruction *x) {
   return x->op == PN_I_CONSTANT && pn_is_float(x->type) &&
          pn_decode_float(x->type, (uint64_t)x->value) == 1;
@@ -276,11 +268,10 @@ static const char *special_pattern(const ptx_printer *ptx, const pn_instruction 
   const pn_instruction *code = ptx->printer.kernel->code;
   pn_dtype type = instruction->type;
   if (code[instruction->in[0]].op == PN_I_ADDRESS) return access_pattern(ptx, instruction);
+  const char *detour = pn_ptx_detour(code, instruction, ptx->capability);
+  if (detour) return detour;
   switch (instruction->op) {
   case PN_K_MAX:
-    if (may_fuse_into_relu(code, instruction))
-      return "shr.s32 %x, $0, 31; not.b32 %x, %x; and.b32 $r, $0, %x;";
-    return extremum_pattern(type, ptx->capability);
   case PN_K_MIN: return extremum_pattern(type, ptx->capability);
   case PN_K_DIV: return is_float_one(&code[instruction->in[0]]) ? "rcp.rn.$t $r, $1;" : NULL;
   case PN_I_CONVERT: return conversion_pattern(code[instruction->in[0]].type, type);
