@@ -232,7 +232,10 @@ def test_a_reduced_stack_is_never_stored():
     def filtered(x):
         padded = jnp.pad(x, 2, "edge")
         taps = jnp.stack([padded[i : i + 190, j : j + 181] for i in range(5) for j in range(4)])
-        return (jnp.exp(-((taps - x) ** 2)) * taps).sum(0), taps.max(0)
+        weights = (
+            jnp.exp(-2 * (taps - x) ** 2) * np.linspace(1, 2, 20, dtype=np.float32)[:, None, None]
+        )
+        return (weights * taps).sum(0) / weights.sum(0), taps.max(0)
 
     check(filtered, noise(190, 181))
     compiled = jax.jit(filtered).lower(noise(190, 181)).compile()
@@ -397,3 +400,13 @@ def test_no_negation_is_in_sight_of_a_maximum_on_hopper(tmp_path, monkeypatch):
     (ptx,) = (path.read_text() for path in tmp_path.rglob("*.ptx"))
     assert "max.s32" in ptx
     assert not re.search(r"neg\.s32|sub\.s32 %r\d+, 0,", ptx)
+
+
+def test_dimensions_of_one_element_do_not_make_a_short_chain_worth_storing():
+    def shuffled(x):
+        for rows in (6, 10, 14):
+            x = jnp.flip(x.reshape(1, 1, rows, 1, -1, 1, 1), 2).reshape(-1)
+        return x + 1
+
+    check(shuffled, noise(21000))
+    assert jax.jit(shuffled).lower(noise(21000)).compile().memory_analysis().temp_size_in_bytes == 0

@@ -6,10 +6,11 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import multiprocessing
 import os
 import statistics
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,10 @@ def score_choices(meter: Meter, device: str, chosen: list[Sample]) -> dict[str, 
 
 
 def score_xla(chosen: list[Sample]) -> list[dict[str, Any]]:
-    kernels = [kernel for kernel in xla.measure(chosen) if kernel.measured > SHORTEST_SECONDS]
+    """In a process without Pinion, whose profiler would keep XLA's from the GPU."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        measured = pool.submit(xla.measure, chosen).result()
+    kernels = [kernel for kernel in measured if kernel.measured > SHORTEST_SECONDS]
     print_errors("XLA, by its closest estimator", ((k.kindest(), k.measured) for k in kernels))
     for name in sorted({name for kernel in kernels for name in kernel.estimates}):
         having = [kernel for kernel in kernels if name in kernel.estimates]

@@ -70,7 +70,8 @@ def _on_device(leaf: Any, device: Any) -> Any:
 
 
 def measure(samples: list[Sample], clock_hz: float = 1.98e9) -> list[Kernel]:
-    device = jax.devices("cuda")[0]
+    jax.config.update("jax_platforms", "cuda")
+    device = jax.devices()[0]
 
     def prepare(number: int) -> tuple[Any, Any]:
         function, args = samples[number].build()

@@ -1,8 +1,8 @@
 // reduce(f(stack(a, b, ...))) -> combine(f(a), f(b), ...), which never stores the stack.
 //
 // The elementwise ops of f are copied for each layer. Those that have other uses also stay as they
-// are, and must agree with their copies to the bit. So a product, and a sum that it might be fused
-// into, is copied only if it does not stay.
+// are, and must agree with their copies to the bit. So a product that a sum might take in, and
+// such a sum, is copied only if it does not stay.
 #include "passes/lower/lower.h"
 #include "passes/simplify/simplify.h"
 
@@ -12,10 +12,30 @@ static bool is_fusable_product(const pn_value *x) {
   return pn_defined_by(x, PN_OP_MULTIPLY) && (x->type.dtype == PN_F32 || x->type.dtype == PN_F64);
 }
 
-static bool may_copy(const pn_value *x, bool stays) {
+// A reduction may fuse a product too, but the order of its sum is not fixed anyway.
+static bool may_take_in_product(pn_op op) {
+  if (op == PN_OP_ADD || op == PN_OP_SUBTRACT || op == PN_OP_NEGATE) return true;
+  return op != PN_OP_REDUCE && !pn_has_trait(op, PN_ELEMENTWISE);
+}
+
+static bool may_be_fused(const pn_sweep *sweep, const pn_value *product) {
+  int unseen = sweep->uses[product->id];
+  for (int id = product->node->id + 1; unseen && id < sweep->graph->nodes.count; id++) {
+    const pn_node *user = sweep->graph->nodes.at[id];
+    PN_EACH (operand, user->operands) {
+      if (*operand != product) continue;
+      if (may_take_in_product(user->op)) return true;
+      unseen--;
+    }
+  }
+  return unseen;
+}
+
+static bool may_copy(const pn_sweep *sweep, const pn_value *x, bool stays) {
   if (!x->node || !pn_has_trait(x->node->op, PN_ELEMENTWISE)) return false;
   if (!stays) return true;
-  if (x->node->op != PN_OP_ADD && x->node->op != PN_OP_SUBTRACT) return !is_fusable_product(x);
+  if (is_fusable_product(x)) return !may_be_fused(sweep, x);
+  if (x->node->op != PN_OP_ADD && x->node->op != PN_OP_SUBTRACT) return true;
   return !is_fusable_product(pn_operand(x, 0)) && !is_fusable_product(pn_operand(x, 1));
 }
 
@@ -28,7 +48,7 @@ static bool is_made_of_stack(const pn_sweep *sweep, const pn_value *x, bool stay
   if (node->op == PN_OP_CONCATENATE)
     return node->attributes.dimension == along && node->operands.count == pn_dim(x, along);
   stays |= sweep->uses[x->id] > 1;
-  if (!may_copy(x, stays)) return false;
+  if (!may_copy(sweep, x, stays)) return false;
   bool found = false;
   PN_EACH (operand, node->operands)
     found |= is_made_of_stack(sweep, *operand, stays, along, budget);
@@ -39,7 +59,8 @@ static pn_value *layer_of(const pn_sweep *sweep, const pn_value *x, bool stays, 
                           int64_t layer) {
   pn_builder *builder = sweep->builder;
   stays |= sweep->uses[x->id] > 1;
-  if (!may_copy(x, stays)) return pn_slice_along(builder, sweep->now[x->id], along, layer, 1);
+  if (!may_copy(sweep, x, stays))
+    return pn_slice_along(builder, sweep->now[x->id], along, layer, 1);
   pn_value_list layers = {0};
   PN_EACH (operand, x->node->operands)
     PN_PUSH(builder->arena, &layers, layer_of(sweep, *operand, stays, along, layer));

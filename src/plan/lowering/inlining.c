@@ -335,7 +335,8 @@ static index_copies count_index_copies(const chooser *c, const pn_value *value) 
   if (node->op == PN_OP_RESHAPE) {
     most.by_position = most.reshaped;
   } else if (!pn_has_trait(node->op, PN_ELEMENTWISE)) {
-    most.reshaped = most.by_position * pn_rank(value);
+    int digits = pn_rank(value) - __builtin_popcountll(pn_unit_dims(value->type.dims));
+    most.reshaped = most.by_position * digits;
   }
   return most;
 }
