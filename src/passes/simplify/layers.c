@@ -20,7 +20,8 @@ static bool may_take_in_product(pn_op op) {
 
 static bool may_be_fused(const pn_sweep *sweep, const pn_value *product) {
   int unseen = sweep->uses[product->id];
-  for (int id = product->node->id + 1; unseen && id < sweep->graph->nodes.count; id++) {
+  const pn_node *last = sweep->last_user[product->id];
+  for (int id = product->node->id + 1; last && id <= last->id; id++) {
     const pn_node *user = sweep->graph->nodes.at[id];
     PN_EACH (operand, user->operands) {
       if (*operand != product) continue;

@@ -38,9 +38,10 @@ static pn_value *sum_runs(pn_builder *builder, pn_value *padded, pn_value *kerne
       column =
           pn_binary(builder, PN_OP_MULTIPLY, pn_convert(builder, column, scalar.dtype), weights);
       terms[i] = tap ? pn_binary(builder, PN_OP_ADD, terms[i], column) : column;
-      zeros[i] = pn_full(builder, scalar, 0);
     }
   }
+  for (int i = 0; i < RUN; i++) zeros[i] = pn_full(builder, scalar, 0);
+
   pn_values sums = pn_reduce(builder, (pn_values){terms, RUN}, (pn_values){zeros, RUN}, PN_INTS(4),
                              several_sums(builder, scalar));
   return pn_reshape(builder, pn_concatenate(builder, pn_convert_all(builder, sums, result), 3),
